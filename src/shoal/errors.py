@@ -1,0 +1,22 @@
+"""The one error that Shoal raises for something the user can fix."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class ShoalError(ValueError):
+    """Bad input. The message names the file, the value and the fix."""
+
+
+def unknown(what: str, given: object, known: Iterable[str]) -> ShoalError:
+    """The error for a name that is not among the `known` ones."""
+    names = list(known)
+    near = get_close_matches(str(given).lower(), names, n=3)
+    hint = f" Did you mean {' or '.join(near)}?" if near else ""
+    return ShoalError(f"Unknown {what} {given!r}.{hint} Choose from: {listing(names, 40)}.")
+
+
+def listing(names: Sequence[object], most: int = 8) -> str:
+    """The first few names, and how many more there are."""
+    shown = ", ".join(str(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
