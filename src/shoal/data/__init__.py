@@ -1,0 +1,1 @@
+"""Readers, splits and the cache. Nothing here imports torch."""

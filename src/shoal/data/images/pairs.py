@@ -1,0 +1,170 @@
+"""Finds each image's mask, from a manifest or from the names of folders and files."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shoal.data.images.rasters import SUFFIXES
+from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Manifest, manifest_of
+from shoal.errors import ShoalError, listing
+
+MASK_COLUMNS = ("mask", "mask_path")
+_IMAGE_WORDS = {"image", "images", "img", "imgs", "photo", "photos", "jpegimages", "sat"}
+_MASK_WORDS = {"mask", "masks", "label", "labels", "annotation", "annotations", "gt", "groundtruth", "seg"}
+
+
+@dataclass(frozen=True)
+class Pair:
+    image: Path
+    mask: Path
+    image_name: str  # as the user knows it: relative to the folder, or as the manifest has it
+    mask_name: str
+    subject: str = ""
+    split: str = ""
+
+
+@dataclass
+class Pairing:
+    pairs: list[Pair] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _File:
+    """What a file's path says about it."""
+
+    name: str
+    role: str  # "image" or "mask"; empty if no folder says
+    split: str
+    folders: tuple[str, ...]  # the words of its folders that mean nothing to us
+    stem: str
+
+    @property
+    def is_mask(self) -> bool:
+        return self.role == "mask" or (not self.role and bool(_MASK_WORDS & set(_words(self.stem))))
+
+    def key(self, exact: bool) -> tuple[str, ...]:
+        bare = [word for word in _words(self.stem) if word not in _IMAGE_WORDS | _MASK_WORDS]
+        return (self.split, *self.folders, "/", *([self.stem] if exact else bare))
+
+
+def find_pairs(data: Path, group: str | None) -> Pairing:
+    if path := manifest_of(data):
+        return _from_manifest(Manifest(path), group)
+    if not data.is_dir():
+        raise ShoalError(f"{data} is one file. Give a folder with images/ and masks/, or a manifest.")
+    if group and group.lower() != "none":
+        raise ShoalError(f"--group names a column, but {data} has no labels.csv. Add one: path,mask,{group}.")
+    return _from_folder(data)
+
+
+def has_masks(data: Path) -> bool:
+    if path := manifest_of(data):
+        return Manifest(path).find(MASK_COLUMNS) is not None
+    return data.is_dir() and any(file.is_mask for file in _walk(data))
+
+
+def find_images(source: Path) -> list[tuple[Path, Path]]:
+    """The images to predict, each with the relative path that its mask takes after."""
+    if path := manifest_of(source):
+        manifest = Manifest(path)
+        images = [manifest.locate(cell).absolute() for cell in manifest.cells(PATH_COLUMNS) if cell]
+    elif source.is_dir():
+        images = [(source / file.name).absolute() for file in _walk(source) if file.role != "mask"]
+    else:
+        images = [source.absolute()]
+    if not images:
+        raise ShoalError(f"{source} holds no images ({listing(SUFFIXES, 20)}).")
+    if len({image.stem.lower() for image in images}) == len(set(images)):
+        return [(image, Path(image.name)) for image in images]
+    common = os.path.commonpath([os.path.normpath(image.parent) for image in images])
+    return [(image, Path(os.path.normpath(image)).relative_to(common)) for image in images]
+
+
+def _from_manifest(manifest: Manifest, group: str | None) -> Pairing:
+    pairing = Pairing()
+    column = manifest.subject_column(group)
+    if column:
+        pairing.notes.append(f"The column {column!r} is taken as the subject (--group none undoes that).")
+    cells = (
+        manifest.cells(PATH_COLUMNS),
+        manifest.cells(MASK_COLUMNS),
+        manifest.subjects(column),
+        manifest.splits(),
+    )
+    for number, image, mask, subject, split in zip(manifest.row_numbers, *cells, strict=True):
+        if image and mask:
+            names = image.replace("\\", "/"), mask.replace("\\", "/")
+            pairing.pairs.append(Pair(manifest.locate(image), manifest.locate(mask), *names, subject, split))
+        else:
+            lack = f"{image} has no mask" if image else "there is no image path"
+            pairing.problems.append(f"{manifest.path.name}, row {number}: {lack}")
+    return pairing
+
+
+def _from_folder(root: Path) -> Pairing:
+    files = _walk(root)
+    in_named_folders = {file.role for file in files} >= {"image", "mask"}
+    aside = [file for file in files if in_named_folders and not file.role]
+    files = [file for file in files if file.role or not in_named_folders]
+    pairing = Pairing()
+    places = set()
+    for exact in (True, False):  # first equal stems, then stems that are equal but for words like "_mask"
+        alike = defaultdict(list)
+        for file in files:
+            alike[file.key(exact)].append(file)
+        files = []
+        for members in alike.values():
+            if sorted(file.is_mask for file in members) == [False, True]:
+                image, mask = sorted(members, key=lambda file: file.is_mask)
+                pairing.pairs.append(Pair(root / image.name, root / mask.name, image.name, mask.name, "", image.split))
+                places.add(image.folders)
+            else:
+                files += members
+    for file in sorted(files, key=lambda file: file.name):
+        if places and file.folders not in places and _is_a_variant(file):
+            aside.append(file)
+        elif len({other.is_mask for other in alike[file.key(False)]}) == 2:
+            rivals = listing([other.name for other in alike[file.key(False)] if other is not file])
+            pairing.problems.append(f"{file.name}: can't tell which of these it goes with: {rivals}")
+        else:
+            pairing.problems.append(f"{file.name}: has no {'image' if file.is_mask else 'mask'}")
+    if aside:
+        folders = sorted({Path(file.name).parent.as_posix() + "/" for file in aside})
+        pairing.notes.append(f"Left out {len(aside)} image(s) in folders that have no masks: {listing(folders)}")
+    pairing.pairs.sort(key=lambda pair: pair.image_name)
+    return pairing
+
+
+def _is_a_variant(file: _File) -> bool:
+    """Whether it lies in a folder such as images_old/, which is other data and not a mistake."""
+    known = _IMAGE_WORDS | _MASK_WORDS
+    folders = [set(_words(part)) - set(SPLIT_WORDS) for part in Path(file.name).parent.parts]
+    return any(words & known and words - known for words in folders)
+
+
+def _walk(root: Path) -> list[_File]:
+    files = []
+    for folder, inner, names in os.walk(root, followlinks=True):
+        here = Path(folder)
+        loops = [name for name in inner if here.resolve().is_relative_to((here / name).resolve())]
+        inner[:] = sorted(name for name in inner if not name.startswith((".", "__")) and name not in loops)
+        for name in sorted(names):
+            if not name.startswith(".") and name.lower().endswith(SUFFIXES):
+                files.append(_describe((here / name).relative_to(root)))
+    return files
+
+
+def _describe(path: Path) -> _File:
+    words = [word for part in path.parent.parts for word in _words(part)]
+    role = "mask" if _MASK_WORDS & set(words) else "image" if _IMAGE_WORDS & set(words) else ""
+    split = next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), "")
+    rest = tuple(word for word in words if word not in {*_IMAGE_WORDS, *_MASK_WORDS, *SPLIT_WORDS})
+    return _File(path.as_posix(), role, split, rest, path.stem.lower())
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"\d+|[^\W\d_]+", re.sub(r"ground[ _-]truths?", "gt", name.lower()))

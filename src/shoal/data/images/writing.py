@@ -1,0 +1,93 @@
+"""Writes class numbers as a mask in the user's own coding: a PNG, or a GeoTIFF for a GeoTIFF."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, PngImagePlugin
+
+from shoal.data.images.coding import IGNORED, Coding, Labels
+from shoal.data.images.masks import COLOUR, colours_of, key_of_colour
+from shoal.data.images.rasters import Header, Window
+from shoal.files import replacing
+
+SIGNATURE = "Shoal prediction"
+
+
+def suffix_for(header: Header) -> str:
+    return ".tif" if header.place else ".png"
+
+
+def no_data_key(coding: Coding) -> int:
+    """What a pixel with no data becomes: the user's own value for that if there is one, or an unused one."""
+    spare = [key_of_colour(255, 0, 255), key_of_colour(0, 255, 255)] if coding.coloured else []
+    usable = [key for key in coding.ignored if 0 <= key < 256 or (coding.coloured and key >= COLOUR)]
+    return next(key for key in [*usable, *spare, 255, 128, *range(255)] if key not in coding.keys)
+
+
+def value_table(coding: Coding) -> NDArray[Any]:
+    """Indexed by class numbers, it gives the mask's values, or its colours."""
+    keys = np.full(IGNORED + 1, no_data_key(coding))
+    keys[: len(coding.keys)] = coding.keys
+    return colours_of(keys).astype(np.uint8) if coding.coloured else keys.astype(np.min_scalar_type(keys.max()))
+
+
+def is_prediction(path: Path) -> bool:
+    """Whether Shoal wrote this file. Nothing else is ever overwritten."""
+    with path.open("rb") as file:
+        return SIGNATURE.encode() in file.read(1 << 20)
+
+
+def write_mask(path: Path, strips: Iterable[tuple[Window, Labels]], header: Header, coding: Coding) -> None:
+    with replacing(path) as partial:
+        (_write_geotiff if header.place else _write_png)(partial, strips, header, coding)
+
+
+def _write_png(path: Path, strips: Iterable[tuple[Window, Labels]], header: Header, coding: Coding) -> None:
+    labels = np.concatenate([strip for _, strip in strips])
+    table = value_table(coding)
+    if coding.palette:
+        indices = np.full(IGNORED + 1, max(set(range(256)) - set(coding.palette)), dtype=np.uint8)
+        indices[: len(coding.palette)] = coding.palette
+        colours = np.zeros((256, 3), dtype=np.uint8)
+        colours[indices] = table.reshape(len(table), -1)
+        image = Image.fromarray(indices[labels])
+        image.putpalette(colours.tobytes())
+        hole = indices[IGNORED].tolist()
+    else:
+        image = Image.fromarray(table[labels])
+        hole = tuple(table[IGNORED].tolist()) if coding.coloured else table[IGNORED].tolist()
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Software", SIGNATURE)
+    transparency = {"transparency": hole} if (labels == IGNORED).any() else {}
+    image.save(path, "PNG", pnginfo=text, compress_level=3, **transparency)
+
+
+def _write_geotiff(path: Path, strips: Iterable[tuple[Window, Labels]], header: Header, coding: Coding) -> None:
+    import rasterio
+
+    table = value_table(coding).reshape(IGNORED + 1, -1)
+    profile = {"height": header.height, "width": header.width, "count": table.shape[1], "dtype": table.dtype}
+    no_data = None if coding.coloured else int(table[IGNORED, 0])  # one value can't name a colour
+    with (
+        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
+        rasterio.open(
+            path.absolute(),
+            "w",
+            driver="GTiff",
+            compress="deflate",
+            zlevel=3,
+            tiled=True,
+            bigtiff="if_safer",
+            nodata=no_data,
+            **profile,
+            **(header.place or {}),
+        ) as dataset,
+    ):
+        dataset.update_tags(TIFFTAG_SOFTWARE=SIGNATURE)
+        for window, labels in strips:
+            dataset.write(np.moveaxis(table[labels], -1, 0), window=window.ranges)
+            if coding.coloured:
+                dataset.write_mask(labels != IGNORED, window=rasterio.windows.Window.from_slices(*window.ranges))

@@ -1,0 +1,76 @@
+"""Manifests: tables that list files, with the subject and the split of each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from shoal.data.tables import SUFFIXES, column_key, read_table
+from shoal.errors import ShoalError, listing, unknown
+
+PATH_COLUMNS = ("path", "image", "image_path", "file", "filename", "file_name", "filepath", "file_path")
+_PEOPLE = ("subject", "group", "patient", "signer", "participant", "person")
+SUBJECT_COLUMNS = tuple(name + ending for name in _PEOPLE for ending in ("", "_id", "id"))
+SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+def manifest_of(data: Path) -> Path | None:
+    """The manifest that DATA is, or that it holds as labels.csv."""
+    if not data.exists():
+        raise ShoalError(f"{data} does not exist.")
+    if data.is_dir():
+        return next((path for path in sorted(data.iterdir()) if path.name.lower() == "labels.csv"), None)
+    return data if data.suffix.lower() in SUFFIXES else None
+
+
+class Manifest:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._table = read_table(path, expected=(*PATH_COLUMNS, "mask", "label", "split"))
+        self._keys = [column_key(name) for name in self._table.columns]
+        self.row_numbers: list[int] = self._table.index.tolist()
+
+    def find(self, names: Sequence[str]) -> str | None:
+        """The first of these columns that there is."""
+        return next((name for name in names if name in self._keys), None)
+
+    def cells(self, names: Sequence[str]) -> list[str]:
+        key = self.find(names)
+        if key is None:
+            found = listing([name for name in self._table.columns if name])
+            raise ShoalError(f"{self.path} needs a column named {names[0]!r}. Its columns are: {found}.")
+        if self._keys.count(key) > 1:
+            raise ShoalError(f"{self.path} has two columns named {key!r}. Remove or rename one.")
+        return self._table.iloc[:, self._keys.index(key)].tolist()
+
+    def locate(self, cell: str) -> Path:
+        """Paths are absolute or relative to the manifest, with either kind of slash."""
+        return self.path.parent / cell.replace("\\", "/")
+
+    def subject_column(self, group: str | None) -> str | None:
+        if group is None:
+            return self.find(SUBJECT_COLUMNS)
+        if column_key(group) == "none":
+            return None
+        if column_key(group) not in self._keys:
+            raise unknown(f"--group column of {self.path}:", group, [*filter(None, self._keys), "none"])
+        return column_key(group)
+
+    def subjects(self, column: str | None) -> list[str]:
+        """Empty where unknown. "P01" and "p01" are one subject, under the first spelling."""
+        if column is None:
+            return [""] * len(self._table)
+        spellings: dict[str, str] = {}
+        return [spellings.setdefault(column_key(cell), cell) for cell in self.cells([column])]
+
+    def splits(self) -> list[str]:
+        """Each row's train, val or test; empty where Shoal is to choose."""
+        if self.find(["split"]) is None:
+            return [""] * len(self._table)
+        cells = self.cells(["split"])
+        for number, cell in zip(self.row_numbers, cells, strict=True):
+            if cell and cell.lower() not in SPLIT_WORDS:
+                raise ShoalError(f"{self.path}, row {number}: the split is {cell!r}. Write train, val or test.")
+        return [SPLIT_WORDS.get(cell.lower(), "") for cell in cells]
