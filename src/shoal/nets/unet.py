@@ -1,0 +1,122 @@
+"""U-Nets: one designed layer by layer, and one on a timm encoder."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from shoal.nets.depthwise import speed_up_depthwise
+
+Block = Sequence[tuple[int, int]]  # each layer's (width, kernel size)
+
+ORIGINAL: Sequence[Block] = tuple(((width, 3), (width, 3)) for width in (64, 128, 256, 512))
+
+
+def convolutions(channels: int, block: Block) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for width, kernel in block:
+        convolution = nn.Conv2d(channels, width, kernel, padding=kernel // 2, bias=False)
+        layers += [convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+        channels = width
+    return nn.Sequential(*layers)
+
+
+class UNet(nn.Module):
+    """A U-Net whose expanding path mirrors the given contracting blocks.
+
+    >>> net = UNet(bands=3, classes=2, blocks=[[(8, 3)], [(16, 5), (16, 3)]])
+    >>> net(torch.zeros(1, 3, 32, 48)).shape
+    torch.Size([1, 2, 32, 48])
+
+    The bridge between the paths is twice as wide as the last layer, so the default blocks give the
+    original network, of widths 64 to 1024. Height and width must be multiples of `stride`.
+    """
+
+    def __init__(self, bands: int, classes: int, blocks: Sequence[Block] = ORIGINAL) -> None:
+        super().__init__()
+        self.stride = 2 ** len(blocks)
+        self.down, self.up, self.merge = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
+        channels = bands
+        for block in blocks:
+            self.down.append(convolutions(channels, block))
+            channels = block[-1][0]
+        self.bridge = convolutions(channels, [(2 * channels, 3)] * 2)
+        channels *= 2
+        for block in reversed(blocks):
+            skip = block[-1][0]
+            self.up.append(nn.ConvTranspose2d(channels, skip, 2, stride=2))
+            self.merge.append(convolutions(2 * skip, block[::-1]))
+            channels = block[0][0]
+        self.head = nn.Conv2d(channels, classes, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(batch, bands, height, width) -> logits (batch, classes, height, width)"""
+        skips = []
+        for block in self.down:
+            skips.append(block(x))
+            x = functional.max_pool2d(skips[-1], 2)
+        x = self.bridge(x)
+        for up, merge in zip(self.up, self.merge, strict=True):
+            x = merge(torch.cat([up(x), skips.pop()], dim=1))
+        logits: Tensor = self.head(x)
+        return logits
+
+
+class EncoderUNet(nn.Module):
+    """A light U-Net decoder on the first `depth` stages of a timm encoder.
+
+    `weights` is the pretrained model's state; timm adapts its first layer to the bands. The logits have
+    the resolution of `first_stage`: for most encoders, half the input's at 0 and a quarter at 1.
+    """
+
+    def __init__(
+        self,
+        bands: int,
+        classes: int,
+        encoder: str,
+        depth: int = 4,
+        width: int = 16,
+        first_stage: int = 0,
+        weights: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        import timm
+
+        super().__init__()
+        if not timm.is_model(encoder) or ":" in encoder:  # a name with a prefix would make timm fetch a config
+            raise ValueError(f"timm has no model named {encoder!r}")
+        logging.getLogger("timm.models._builder").addFilter(_is_not_about_the_classifier)
+        self.encoder = timm.create_model(
+            encoder,
+            pretrained=weights is not None,
+            pretrained_cfg_overlay={"state_dict": dict(weights)} if weights else None,
+            features_only=True,
+            in_chans=bands,
+            out_indices=range(first_stage, depth),
+        )
+        speed_up_depthwise(self.encoder)
+        stages = self.encoder.feature_info.get_dicts()  # type: ignore[union-attr, operator]
+        self.stride: int = stages[-1]["reduction"]
+        self.narrow, self.merge = nn.ModuleList(), nn.ModuleList()
+        channels = stages[-1]["num_chs"]
+        for stage in reversed(stages[:-1]):
+            merged = width * max(1, stage["reduction"] // 2)
+            self.narrow.append(convolutions(channels, [(merged, 1)]))
+            self.merge.append(convolutions(merged + stage["num_chs"], [(merged, 3)]))
+            channels = merged
+        self.head = nn.Conv2d(channels, classes, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(batch, bands, height, width) -> logits (batch, classes, height / s, width / s)"""
+        *skips, x = self.encoder(x)
+        for narrow, merge in zip(self.narrow, self.merge, strict=True):
+            skip = skips.pop()
+            x = merge(torch.cat([functional.interpolate(narrow(x), size=skip.shape[-2:]), skip], dim=1))
+        logits: Tensor = self.head(x)
+        return logits
+
+
+def _is_not_about_the_classifier(record: logging.LogRecord) -> bool:
+    """timm warns that the classifier's weights have no place in an encoder, which is as it should be."""
+    return not record.getMessage().startswith("Unexpected keys")

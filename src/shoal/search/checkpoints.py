@@ -1,0 +1,68 @@
+"""Checkpoints on disk. The study names the current ones, and all others are deleted."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from optuna.trial import FrozenTrial
+
+from shoal.files import write_bytes
+from shoal.search.contract import Outcome, Work
+from shoal.search.evidence import Tallies
+
+
+@dataclass(frozen=True)
+class Saved:
+    """How far one network has got. `step` is the last rung that it reached."""
+
+    name: str = ""
+    serial: int = 0
+    step: int = 0
+    epochs: float = 0.0
+    seconds: float = 0.0
+
+    @property
+    def work(self) -> Work:
+        return Work(self.epochs, self.seconds)
+
+
+def saved_folds(trial: FrozenTrial) -> list[Saved]:
+    return [Saved(**fields) for fields in trial.user_attrs.get("progress", [])]
+
+
+def as_note(saved: Iterable[Saved]) -> list[dict[str, Any]]:
+    return [asdict(one) for one in saved]
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def save(self, owner: str, before: Saved, outcome: Outcome, step: int) -> Saved:
+        """Write under a new name: the old checkpoint counts until the study names this one."""
+        name = f"{owner}-{before.serial + 1}"
+        write_bytes(self.folder / f"{name}.pt", outcome.checkpoint)
+        if outcome.tallies is not None:
+            buffer = io.BytesIO()
+            np.save(buffer, outcome.tallies)
+            write_bytes(self.folder / f"{name}.npy", buffer.getvalue())
+        return Saved(name, before.serial + 1, step, outcome.done.epochs, outcome.done.seconds)
+
+    def has(self, saved: Saved) -> bool:
+        return (self.folder / f"{saved.name}.pt").exists()
+
+    def read(self, saved: Saved) -> bytes:
+        return (self.folder / f"{saved.name}.pt").read_bytes()
+
+    def tallies(self, folds: Iterable[Saved]) -> Tallies:
+        return np.concatenate([np.load(self.folder / f"{saved.name}.npy") for saved in folds])
+
+    def keep_only(self, kept: Iterable[Saved]) -> None:
+        names = {saved.name for saved in kept}
+        for path in list(self.folder.iterdir()):
+            if path.stem not in names:
+                path.unlink()

@@ -1,0 +1,162 @@
+"""Chooses the winners on evidence, and trains them to the end of the budget."""
+
+from dataclasses import asdict, dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+from optuna.trial import FrozenTrial
+
+from shoal.data.samples import Indices
+from shoal.data.split import Fold
+from shoal.errors import ShoalError
+from shoal.search.checkpoints import Saved, saved_folds
+from shoal.search.context import Context
+from shoal.search.contract import Failure, Member, Unit
+from shoal.search.evidence import Tallies, clearly_better
+from shoal.search.executors import Executor
+from shoal.search.trials import Trials, is_default
+
+ATTEMPTS = 3
+JOB_OVERHEAD = 0.6  # seconds to load and save a checkpoint
+
+
+@dataclass(frozen=True)
+class Verdict:
+    members: list[Member]
+    numbers: list[int]  # their trials
+    validation: float  # of the members together, before their final training
+    default_validation: float | None
+    notes: list[str]
+
+
+def best_so_far(trials: Trials) -> list[Member]:
+    """The model to keep when the run is interrupted; empty if nothing has been trained."""
+    if final := trials.ledger.notes.get("final"):
+        chosen = [(member["trial"], Saved(**member["saved"])) for member in final["members"]]
+    else:
+        chosen = [(trial.number, saved_folds(trial)[0]) for trial in trials.finalists()[:1]]
+    return [_member(trials, number, saved) for number, saved in chosen]
+
+
+class Finisher:
+    """The choice and each member's progress are one note in the study, so a kill loses one slice at most."""
+
+    def __init__(self, context: Context, units: Indices, published: bool, max_params: int | None) -> None:
+        self.context, self.units, self.published, self.max_params = context, units, published, max_params
+        self.trials, self.ledger, self.metric = context.trials, context.trials.ledger, context.trials.metric
+
+    @property
+    def has_chosen(self) -> bool:
+        return bool(self.ledger.notes.get("final", {}).get("budget") == asdict(self.context.budget))
+
+    def finish(self, executor: Executor) -> Verdict:
+        if not self.has_chosen:
+            self._choose()
+        final = self.ledger.notes["final"]
+        notes = [note for index in range(len(final["members"])) for note in self._train(final, index, executor)]
+        numbers = [member["trial"] for member in final["members"]]
+        return Verdict(best_so_far(self.trials), numbers, final["validation"], final["default_validation"], notes)
+
+    def _choose(self) -> None:
+        finalists = self.trials.finalists()
+        if not finalists:
+            raise ShoalError("No trial was trained in the time. Run the same command with a longer --time.")
+        count = min(len(saved_folds(trial)) for trial in finalists)
+        folds = self.context.split.folds[:count]
+        units = self.units[np.concatenate([fold.validation for fold in folds])]
+        own = {trial.number: self.trials.checkpoints.tallies(saved_folds(trial)[:count]) for trial in finalists}
+        default = next((trial for trial in finalists if is_default(trial)), None)
+        winner = finalists[0]
+        if (
+            default
+            and not self.published
+            and not clearly_better(self.metric, own[winner.number], own[default.number], units)
+        ):
+            winner = default
+        team, tallies = [winner], own[winner.number]
+        for trial in finalists:
+            if trial not in team and self._can_afford([*team, trial]):
+                together = self._assess([*team, trial], count)
+                if self.metric.sign * (self.metric.score(together) - self.metric.score(tallies)) > 0:
+                    team, tallies = [*team, trial], together
+        final = {
+            "budget": asdict(self.context.budget),
+            "members": [self._starting_point(trial) for trial in team],
+            "validation": self.metric.score(tallies),
+            "default_validation": self.metric.score(own[default.number]) if default else None,
+        }
+        earlier = self.ledger.notes.get("final")
+        if earlier and self.context.seconds_left() < sum(member["saved"]["seconds"] for member in earlier["members"]):
+            members = [{**member, "start": member["saved"], "done": False} for member in earlier["members"]]
+            final = {
+                **earlier,
+                "budget": final["budget"],
+                "members": members,
+            }  # too little time to start anew
+        self.ledger.note("final", final)
+
+    def _starting_point(self, trial: FrozenTrial) -> dict[str, Any]:
+        saved = asdict(saved_folds(trial)[0])
+        for member in self.ledger.notes.get("final", {}).get("members", []):
+            if member["trial"] == trial.number:
+                # Timed runs build on the earlier final training. Counted ones must repeat exactly, so they redo it.
+                saved = member["saved"] if self.context.budget.timed else {**saved, "serial": member["saved"]["serial"]}
+        return {"trial": trial.number, "saved": saved, "start": saved, "done": False}
+
+    def _can_afford(self, team: list[FrozenTrial]) -> bool:
+        """An ensemble must not starve its members of training, nor pass the cap on size."""
+        context = self.context
+        needed = sum(max(0.5 * context.speed.full_seconds - saved_folds(trial)[0].seconds, 2.0) for trial in team)
+        if self.published or context.seconds_left(len(team)) < needed:
+            return False
+        sizes = (context.trainer.size(trial.user_attrs["settings"]).parameters for trial in team)
+        return self.max_params is None or sum(sizes) <= self.max_params
+
+    def _assess(self, team: list[FrozenTrial], folds: int) -> Tallies:
+        parts = []
+        for index, fold in enumerate(self.context.split.folds[:folds]):
+            members = [_member(self.trials, trial.number, saved_folds(trial)[index]) for trial in team]
+            parts.append(self.context.trainer.assess(members, fold.validation))
+        return np.concatenate(parts)
+
+    def _train(self, final: dict[str, Any], index: int, executor: Executor) -> list[str]:
+        """Go on from the trial's checkpoint, on the validation samples too, while the learning rate falls to zero."""
+        context, member = self.context, final["members"][index]
+        settings = self.ledger.trials[member["trial"]].user_attrs["settings"]
+        fold = Fold(context.split.final, context.split.final[:0])
+        start, causes = Saved(**member["start"]), []
+        unit: Unit = "seconds" if context.budget.timed else "epochs"
+        while not member["done"] and len(causes) < ATTEMPTS:
+            saved = Saved(**member["saved"])
+            goal = self._goal(start, saved, len(final["members"]), index)
+            if goal <= saved.work[unit]:
+                break
+            executor.submit(0, context.job(settings, saved, unit, goal, fold=fold, cool_from=start.work[unit]))
+            _, outcome = context.wait(executor, "training the final model") or (
+                0,
+                Failure("no worker answered in time"),
+            )
+            if isinstance(outcome, Failure):
+                causes.append(outcome.cause)
+                executor.cancel()
+                continue
+            saved = self.trials.checkpoints.save(f"final{member['trial']}", saved, outcome, saved.step)
+            member.update(saved=asdict(saved), done=outcome.reached)
+            self.ledger.note("final", final)
+            self.trials.tidy()
+        if causes and not member["done"]:
+            return [f"The final training stopped early, and its last checkpoint was kept: {causes[-1]}"]
+        return []
+
+    def _goal(self, start: Saved, saved: Saved, members: int, index: int) -> float:
+        context = self.context
+        if not context.budget.timed:
+            return start.epochs + max(1.0, (context.budget.epochs or context.speed.full_epochs) / 2)
+        share = context.seconds_left(members) / (members - index) - JOB_OVERHEAD
+        capped = context.budget.trials or context.budget.epochs
+        return min(saved.seconds + share, start.seconds + context.speed.full_seconds if capped else inf)
+
+
+def _member(trials: Trials, number: int, saved: Saved) -> Member:
+    return Member(trials.ledger.trials[number].user_attrs["settings"], trials.checkpoints.read(saved))
