@@ -1,0 +1,111 @@
+"""The public functions. The command line calls these, with options of the same names."""
+
+from dataclasses import dataclass, fields
+from os import PathLike
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from shoal.errors import unknown
+from shoal.files import read_json
+from shoal.options import Options
+from shoal.progress import display
+from shoal.run.folder import RunFolder
+from shoal.run.inspection import Inspection, inspect_data
+from shoal.run.saved_model import load_model
+from shoal.run.scores import metric_named, score_lines, summarise
+from shoal.tasks import kind_named
+from shoal.tasks.contract import Model
+
+Location = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. `metrics` is the contents of its metrics.json."""
+
+    path: Path
+    metrics: dict[str, Any]
+
+    @property
+    def score(self) -> float:
+        """On the test set, by the run's metric."""
+        return float(self.metrics["test"][self.metrics["metric"]])
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, {self.metrics['metric']}={self.score:.3f})"
+
+
+def fit(data: Location, *, out: Location | None = None, quiet: bool = False, **options: Any) -> Run:
+    """Search for a network, train it and test it. Called again with the same `out`, it resumes.
+
+    `options` are those of `shoal fit --help`, such as `time="5m"`, `group="patient"` or
+    `set={"batch_size": 16, "jitter": (0.0, 0.2)}`. `out` defaults to runs/ and the data's name.
+    """
+    return fit_since(monotonic(), Path(data), None if out is None else Path(out), _options(options), quiet)
+
+
+def fit_since(started: float, data: Path, out: Path | None, options: Options, quiet: bool = False) -> Run:
+    """`fit`, with the budget counted from `started`."""
+    name = data.resolve().parent.name if data.name.lower() == "labels.csv" else data.resolve().stem
+    folder = RunFolder(out or Path("runs", name))
+    with folder.claimed(), display(quiet) as progress:
+        from shoal.report import write_report
+        from shoal.run.pipeline import run_fit
+
+        run_fit(data, folder, options, started, progress)
+        write_report(folder.path)
+        run = Run(folder.path, read_json(folder.metrics))
+        progress.say("\n".join([_search_line(run.metrics), *score_lines(run.metrics)]))
+    return run
+
+
+def load(run: Location, device: str | None = None) -> Model:
+    """The model of a run folder, ready to `predict`."""
+    return load_model(Path(run), device)[0]
+
+
+def inspect(data: Location, *, quiet: bool = False, **options: Any) -> Inspection:
+    """Check the data and split it as `fit` would, without training. Print the result to read it."""
+    with display(quiet) as progress:
+        return inspect_data(Path(data), _options(options), None, progress)
+
+
+def evaluate(run: Location, data: Location, *, quiet: bool = False, **options: Any) -> dict[str, Any]:
+    """Score a run's model on all of `data`. The result has the test entries of metrics.json."""
+    parsed = _options(options)
+    model, spec = load_model(Path(run), parsed.device)
+    folder = RunFolder(Path(run))
+    trained_on = set(folder.read_plan()["inputs"]) if folder.plan.exists() else set()
+    with display(quiet) as progress:
+        task = kind_named(spec["kind"]).read(Path(data), parsed, None, progress, spec)
+        metric = metric_named(task, parsed.metric or spec["metric"])
+        everyone = np.arange(len(task.samples))
+        copies = everyone[[digest in trained_on for digest in task.samples.inputs]]
+        notes = [*task.notes, *[f"{len(copies)} of these samples were used in training."] * bool(len(copies))]
+        metrics = {
+            **summarise(task, metric, everyone, task.test(model, everyone, progress), copies),
+            "notes": notes,
+        }
+        progress.say("\n".join([*(f"Note: {note}" for note in notes), *score_lines(metrics)]))
+    return metrics
+
+
+def _options(given: dict[str, Any]) -> Options:
+    names = [field.name for field in fields(Options)]
+    if strangers := [name for name in given if name not in names]:
+        raise unknown("option", strangers[0], names)
+    return Options.parse(**given)
+
+
+def _search_line(metrics: dict[str, Any]) -> str:
+    name = metrics["metric"]
+    default = metrics["default_validation"][name]
+    winners = " + ".join(str(winner["trial"]) for winner in metrics["winners"])
+    beside = "" if default is None else f" (the default: {default:.3f})"
+    return f"{metrics['trials']} trial(s). Kept trial {winners}, with validation {metrics['title']} {metrics['validation'][name]:.3f}{beside}"

@@ -1,0 +1,167 @@
+"""The commands and their options."""
+
+import shlex
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shoal import __version__
+from shoal.cli import STARTED
+from shoal.options import Options
+from shoal.progress import display, printable
+
+app = typer.Typer(
+    help="Labelled data and a time budget in; a swarm-designed network and an honest test score out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _option(panel: str, text: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder of labelled data, or a manifest.")]
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+Kind = Annotated[str | None, _option("Data", "The kind of data. By default it is recognised.", "KIND")]
+Group = Annotated[str | None, _option("Data", "The subject column, or 'none'.", "COLUMN")]
+Folds = Annotated[str | None, _option("Data", "Cross-validate the whole search: K or 'subject'.", "K")]
+SplitSeed = Annotated[int, _option("Data", "Draws another split.", "N")]
+SkipBad = Annotated[bool, _option("Data", "Go on without files that can't be used.", None, "--skip-bad")]
+Ignore = Annotated[list[str] | None, _option("Images", "A mask value or '#RRGGBB' that is no class.", "VALUE")]
+Tile = Annotated[int | None, _option("Images", "The side of training and prediction tiles.", "PIXELS")]
+MetricName = Annotated[str | None, _option("Search", "What to optimise, such as mean_iou.", "NAME", "--metric")]
+Device = Annotated[str | None, _option("Hardware", "cpu, cuda, cuda:N or mps. By default the fastest.", "NAME")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"shoal {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(kind: Annotated[str, typer.Argument(metavar="KIND")] = "segmentation") -> None:
+    """Do the whole job on generated data, offline, in about a minute, under ./runs."""
+    from shoal.tasks import kind_named
+
+    task = kind_named(kind.lower())
+    Path("runs").mkdir(exist_ok=True)
+    home = Path("runs", "demo")
+    home = Path(tempfile.mkdtemp(prefix="demo-", dir="runs")).relative_to(Path.cwd()) if home.exists() else home
+    print(f"Wrote {home / 'data'}: {task.write_demo(home / 'data')}", flush=True)
+    _fit(home / "data", home / "run", Options.parse(**task.DEMO_OPTIONS))
+
+
+@app.command()
+def inspect(
+    data: Data,
+    kind: Kind = None,
+    group: Group = None,
+    folds: Folds = None,
+    split_seed: SplitSeed = 0,
+    skip_bad: SkipBad = False,
+    ignore: Ignore = None,
+    tile: Tile = None,
+) -> None:
+    """Show what was found, how it will be split, and every problem, without training."""
+    options = dict(locals())
+    from shoal import api
+
+    print(printable(str(api.inspect(**options))))
+
+
+@app.command()
+def fit(
+    data: Data,
+    time: Annotated[
+        str | None, _option("Options", "For the whole command, like 90s or 2h. Default: 10m.", "TIME")
+    ] = None,
+    out: Annotated[
+        Path | None, _option("Options", "The run folder. Default: runs/ and the data's name.", "RUN")
+    ] = None,
+    kind: Kind = None,
+    group: Group = None,
+    folds: Folds = None,
+    split_seed: SplitSeed = 0,
+    skip_bad: SkipBad = False,
+    ignore: Ignore = None,
+    tile: Tile = None,
+    metric: MetricName = None,
+    model: Annotated[str | None, _option("Search", "The family of networks.", "NAME")] = None,
+    swarm: Annotated[str | None, _option("Search", "pso, eoa, afsa, tpe or random.", "NAME")] = None,
+    set: Annotated[
+        list[str] | None, _option("Search", "Pin a setting: a value, LOW..HIGH or A,B.", "NAME=VALUE")
+    ] = None,
+    published: Annotated[bool, _option("Search", "The paper's method alone.", None, "--published")] = False,
+    max_params: Annotated[str | None, _option("Search", "A cap on the model's size, like 500k.", "N")] = None,
+    seed: Annotated[int, _option("Search", "Seeds the search. It does not move the split.", "N")] = 0,
+    trials: Annotated[int | None, _option("Search", "In place of --time, for a run that repeats exactly.", "N")] = None,
+    epochs: Annotated[int | None, _option("Search", "The length of a trial, with --trials.", "N")] = None,
+    workers: Annotated[int | None, _option("Hardware", "Trials to train at once.", "N")] = None,
+    device: Device = None,
+    ray: Annotated[str | None, _option("Hardware", "Train on a running Ray cluster.", "ADDRESS")] = None,
+) -> None:
+    """Search for a network, train it and test it. The same command again resumes the run."""
+    options = {name: value for name, value in locals().items() if name not in ("data", "out")}
+    _fit(data, out, Options.parse(**options))
+
+
+@app.command()
+def predict(
+    run: RunPath,
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, folders or a manifest.")],
+    out: Annotated[Path, typer.Option(help="Where the predictions go.", metavar="PATH")],
+    device: Device = None,
+) -> None:
+    """Apply a run's model to new inputs."""
+    from shoal import api
+
+    with display() as progress:
+        progress.say(api.load(run, device).predict_files(inputs, out, progress))
+
+
+@app.command()
+def evaluate(
+    run: RunPath,
+    data: Data,
+    group: Group = None,
+    skip_bad: SkipBad = False,
+    ignore: Ignore = None,
+    metric: MetricName = None,
+    device: Device = None,
+) -> None:
+    """Score a run's model on new labelled data."""
+    options = dict(locals())
+    from shoal import api
+
+    api.evaluate(**options)
+
+
+@app.command()
+def report(run: RunPath) -> None:
+    """Rebuild report.html, also of an unfinished run."""
+    from shoal.report import write_report
+
+    print(printable(f"Wrote {write_report(run)}"))
+
+
+def _fit(data: Path, out: Path | None, options: Options) -> None:
+    try:
+        from shoal.api import fit_since
+
+        run = fit_since(STARTED, data, out, options)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes the run.")
+        raise typer.Exit(130) from None
+    print(printable(f"Next: shoal predict {shlex.quote(str(run.path))} {shlex.quote(str(data))} --out predictions"))

@@ -1,0 +1,61 @@
+"""RUN/model: model.json and model.safetensors. Loading runs no code from the folder."""
+
+import hashlib
+import shutil
+from pathlib import Path
+from typing import Any
+
+from shoal import __version__
+from shoal.errors import ShoalError
+from shoal.files import write_bytes, write_json
+from shoal.run.folder import FORMAT, read_versioned
+from shoal.tasks import kind_named
+from shoal.tasks.contract import Model
+
+
+def save_model(model: Model, kind: str, metric: str, run: Path) -> None:
+    """The two files change together: a new folder takes the old one's place."""
+    import safetensors.torch
+
+    folder, fresh, old = run / "model", run / ".model.partial", run / ".model.old"
+    fresh.mkdir(exist_ok=True)
+    weights = safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in model.tensors().items()})
+    write_bytes(fresh / "model.safetensors", weights)
+    header = {"shoal_format": FORMAT, "shoal_version": __version__, "kind": kind, "metric": metric}
+    write_json(fresh / "model.json", {**header, "sha256": hashlib.sha256(weights).hexdigest(), **model.spec()})
+    if folder.exists():
+        shutil.rmtree(old, ignore_errors=True)
+        folder.rename(old)
+    fresh.rename(folder)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def model_folder(run: Path) -> Path:
+    """RUN may be a run folder, or its model folder on its own."""
+    for folder in (run / "model", run / ".model.old", run):
+        if (folder / "model.json").is_file():
+            return folder
+    if (run / "plan.json").exists():
+        raise ShoalError(f"{run} has no model yet. Run its `shoal fit` command again to finish it.")
+    raise ShoalError(
+        f"{run} is not a run folder: it has no model/model.json." if run.exists() else f"{run} does not exist."
+    )
+
+
+def load_model(run: Path, device: str | None = None) -> tuple[Model, dict[str, Any]]:
+    """The model, and the contents of its model.json."""
+    folder = model_folder(run)
+    spec = read_versioned(folder / "model.json")
+    import safetensors.torch
+
+    try:
+        weights = (folder / "model.safetensors").read_bytes()
+        if hashlib.sha256(weights).hexdigest() != spec["sha256"]:
+            raise ValueError("model.safetensors is not the file that model.json describes")
+        return kind_named(spec["kind"]).restore(spec, safetensors.torch.load(weights), device), spec
+    except ShoalError:
+        raise
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise ShoalError(
+            f"{folder} is damaged ({type(error).__name__}: {str(error)[:200]}). Restore it from a copy."
+        ) from None

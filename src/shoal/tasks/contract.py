@@ -1,0 +1,92 @@
+"""What a kind of data gives the pipeline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from shoal.data.samples import Indices, Samples
+from shoal.data.split import Split
+from shoal.options import Options
+from shoal.progress import Progress
+from shoal.search.contract import Member, Trainer
+from shoal.search.evidence import Metric, Tallies
+from shoal.search.space import SearchSpace
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Model(Protocol):
+    """A trained model, from the user's raw input to an answer in the user's own terms."""
+
+    def spec(self) -> dict[str, Any]:
+        """What model.json holds."""
+
+    def tensors(self) -> "dict[str, Tensor]": ...
+
+    def predict(self, source: Any) -> Any: ...
+
+    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress) -> str:
+        """Write the answers, and return a line that says what was written."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    trainer: Trainer
+    choices: dict[str, Any]  # what was decided from circumstances; a resumed run gets it back
+
+
+class Task(Protocol):
+    """Labelled data that has been read and checked."""
+
+    default_swarm: str
+    metrics: Sequence[Metric]  # the default first
+    samples: Samples
+    fingerprint: str
+    classes: Sequence[str]
+    notes: Sequence[str]
+
+    def summary(self) -> list[str]:
+        """Lines on what was found."""
+
+    def prepare(self, earlier: Mapping[str, Any] | None, progress: Progress) -> Prepared: ...
+
+    def space(self, prepared: Prepared, train: Indices) -> SearchSpace: ...
+
+    def closing_seconds(self, split: Split, validation_seconds: float) -> float:
+        """About how long one network will take to test."""
+
+    def assemble(self, members: Sequence[Member], trained_on: Indices) -> Model: ...
+
+    def test(self, model: Any, samples: Indices, progress: Progress) -> Tallies:
+        """Score the model as `predict` runs it, from the original files."""
+
+    def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]: ...
+
+    def row(self, tally: Tallies) -> dict[str, Any]:
+        """One sample's columns of test_predictions.csv."""
+
+
+class Kind(Protocol):
+    """The functions of a task's package."""
+
+    EXPECTS: str
+    DEMO_OPTIONS: Mapping[str, Any]
+
+    def recognises(self, data: Path) -> bool: ...
+
+    def read(
+        self,
+        data: Path,
+        options: Options,
+        cache: Path | None,
+        progress: Progress,
+        spec: Mapping[str, Any] | None = None,
+    ) -> Task:
+        """With a model's `spec`, the data is read in that model's terms, to evaluate it."""
+
+    def restore(self, spec: Mapping[str, Any], tensors: "Mapping[str, Tensor]", device: str | None) -> Model: ...
+
+    def write_demo(self, folder: Path) -> str:
+        """Write a small data set, and return a line that says what it is."""

@@ -1,0 +1,79 @@
+"""Carries out the search's jobs with the gradient loop, for any task that trains by gradients."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from time import monotonic
+
+from torch import nn
+
+from shoal.data.samples import Indices
+from shoal.nets import Ensemble
+from shoal.search.contract import Job, Member, Outcome, Work
+from shoal.search.evidence import Tallies
+from shoal.search.space import Settings
+from shoal.training.hardware import Hardware
+from shoal.training.loop import Lesson, Training, averaged_weights, seeded
+
+
+class GradientTrainer(ABC):
+    def __init__(self, device: str | None) -> None:
+        self.device = device
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        return Hardware.choose(self.device)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker chooses its own hardware."""
+        return {name: value for name, value in vars(self).items() if name != "hardware"}
+
+    @abstractmethod
+    def network(self, settings: Settings) -> nn.Module:
+        """The architecture alone, to load weights into."""
+
+    @abstractmethod
+    def lesson(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> Lesson:
+        """`fresh` asks for a network that is ready to start from; otherwise a checkpoint will fill it."""
+
+    @abstractmethod
+    def steps_per_epoch(self, settings: Settings, train: Indices) -> int: ...
+
+    @abstractmethod
+    def validate(self, network: nn.Module, samples: Indices) -> Tallies: ...
+
+    def advance(self, job: Job) -> Outcome:
+        with seeded(job.seed, self.hardware):
+            lesson = self.lesson(job.settings, job.fold.train, job.seed, fresh=job.checkpoint is None)
+        training = Training(lesson, self.hardware, job.seed, job.checkpoint)
+        per_epoch = self.steps_per_epoch(job.settings, job.fold.train)
+
+        def done_after(steps: int, seconds: float) -> Work:
+            return Work(round(job.done.epochs * per_epoch + steps, 6) / per_epoch, job.done.seconds + seconds)
+
+        def rate(steps: int, seconds: float) -> float | None:
+            done = done_after(steps, seconds)[job.unit]
+            if (training.steps and done >= job.goal) or (steps and seconds >= job.pause_after):
+                return None
+            if job.cool_from is None:
+                return 1.0
+            cooled = (done - job.cool_from) / (job.goal - job.cool_from)
+            return min(1 - cooled, 0.2 + 30 * cooled)  # the ramp eases in a network that was cooled before
+
+        done = done_after(*training.run(rate))
+        checkpoint = training.checkpoint()
+        started, tallies = monotonic(), None
+        if len(job.fold.validation):
+            training.network.load_state_dict(training.average, strict=False)
+            tallies = self.validate(training.network.eval(), job.fold.validation)
+        return Outcome(checkpoint, done, done[job.unit] >= job.goal, tallies, monotonic() - started)
+
+    def assess(self, members: Sequence[Member], samples: Indices) -> Tallies:
+        return self.validate(self.hardware.place(self.ensemble(members)), samples)
+
+    def ensemble(self, members: Sequence[Member]) -> Ensemble:
+        with seeded(0, self.hardware):
+            networks = [self.network(member.settings) for member in members]
+        for network, member in zip(networks, members, strict=True):
+            network.load_state_dict(averaged_weights(member.checkpoint))
+        return Ensemble(networks).eval()

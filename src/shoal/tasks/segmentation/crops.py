@@ -1,0 +1,86 @@
+"""Draws batches of augmented crops from the cache."""
+
+from collections.abc import Sequence
+from math import ceil, exp
+from statistics import median
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from shoal.data.cache import MappedFile
+from shoal.data.images.coding import IGNORED
+from shoal.data.images.scan import Item
+from shoal.nets import Segmenter
+from shoal.search.space import Settings
+
+CROP_UNIT = 32  # the stride of the deepest encoder
+
+
+class Crops:
+    """An epoch draws from each image as many crops as it would take to cover it. None leaves its image."""
+
+    def __init__(self, cache: MappedFile, items: Sequence[Item], settings: Settings, tile: int | None) -> None:
+        self.cache, self.items, self.settings = cache, items, settings
+        self.downscale = settings["downscale"]
+        usual_side = median(max(item.labels.shape) for item in items)
+        side = min(settings["crop"], min(usual_side, tile or usual_side) / self.downscale)
+        self.side = max(1, round(side / CROP_UNIT)) * CROP_UNIT  # as the network sees it
+        area = (self.side * self.downscale) ** 2
+        counts = [max(1, round(np.prod(item.labels.shape) / area)) for item in items]
+        self._draws = np.repeat(np.arange(len(items)), counts)
+        self.steps_per_epoch = ceil(len(self._draws) / settings["batch_size"])
+        self._dtype = np.result_type(*{item.pixels.dtype for item in items})
+        self._epoch, self._order = -1, self._draws
+
+    def batch(self, step: int, seed: int, rng: np.random.Generator, segmenter: Segmenter) -> tuple[Tensor, Tensor]:
+        """Standardised pixels (batch, bands, side, side) and their labels, on the segmenter's device."""
+        epoch, place = divmod(step, self.steps_per_epoch)
+        if epoch != self._epoch:
+            self._epoch, self._order = epoch, np.random.default_rng([seed, epoch, 1]).permutation(self._draws)
+        size = self.settings["batch_size"]
+        chosen = self._order.take(np.arange(place * size, (place + 1) * size), mode="wrap")
+        side = round(self.side * exp(self.settings["zoom"] * rng.uniform(-1, 1)))
+        pixels, labels = self._cut([self.items[index] for index in chosen], side * self.downscale, rng)
+        middle = self.downscale // 2
+        device = segmenter.mean.device
+        x = segmenter.standardise(torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).float())
+        y = torch.from_numpy(labels[:, None, middle :: self.downscale, middle :: self.downscale]).to(device)
+        if side != self.side:
+            x = functional.interpolate(x, size=self.side, mode="bilinear")
+            y = functional.interpolate(y.float(), size=self.side, mode="nearest-exact")
+        x, y = self._flipped(x, y, rng)
+        return self._jittered(x, rng).contiguous(memory_format=torch.channels_last), y[:, 0].long()
+
+    def _cut(self, items: Sequence[Item], side: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """An image smaller than the crop is padded as in prediction, and the padding is not labelled."""
+        pixels = np.empty((len(items), side, side, items[0].pixels.shape[-1]), dtype=self._dtype)
+        labels = np.full((len(items), side, side), IGNORED, dtype=np.uint8)
+        for row, item in enumerate(items):
+            # Drawn a little past the edges and pushed back, or pixels near an edge would rarely be seen.
+            reach = [(extent - side, side // 4 if extent > side else 0) for extent in item.labels.shape]
+            top, left = (
+                int(np.clip(rng.integers(-past, max(room, 0) + past + 1), 0, max(room, 0))) for room, past in reach
+            )
+            window = np.s_[top : top + side, left : left + side]
+            known = self.cache[item.labels][window]
+            height, width = known.shape
+            labels[row, :height, :width] = known
+            pixels[row, :height, :width] = self.cache[item.pixels][window]
+            pixels[row, height:, :width] = pixels[row, height - 1, :width]
+            pixels[row, :, width:] = pixels[row, :, width - 1, None]
+        return pixels, labels
+
+    def _flipped(self, x: Tensor, y: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        turns = [lambda t: t.flip(-1), lambda t: t.flip(-2), lambda t: t.transpose(-1, -2)]
+        for turn in turns[: {"none": 0, "horizontal": 1, "all": 3}[self.settings["flips"]]]:
+            rows = torch.from_numpy(np.flatnonzero(rng.random(len(x)) < 0.5)).to(x.device)
+            x[rows], y[rows] = turn(x[rows]), turn(y[rows])
+        return x, y
+
+    def _jittered(self, x: Tensor, rng: np.random.Generator) -> Tensor:
+        """A random gain and offset for each crop, mostly the same in all its bands."""
+        noise = rng.standard_normal((2, len(x), 1, 1, 1)) + 0.3 * rng.standard_normal((2, *x.shape[:2], 1, 1))
+        gain, offset = torch.from_numpy((self.settings["jitter"] * noise).astype(np.float32)).to(x.device)
+        return torch.addcmul(offset, x, gain.exp())

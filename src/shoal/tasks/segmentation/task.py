@@ -1,0 +1,147 @@
+"""Images and masks as a task for the pipeline. Torch is imported only when there is training to do."""
+
+from collections.abc import Mapping, Sequence
+from math import prod, sqrt
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shoal.data.cache import MappedFile
+from shoal.data.images.coding import IGNORED
+from shoal.data.images.dataset import ImageSet
+from shoal.data.images.rasters import open_raster
+from shoal.data.images.scan import pooled
+from shoal.data.samples import Indices
+from shoal.data.split import Split
+from shoal.errors import ShoalError, listing
+from shoal.options import Options
+from shoal.progress import Progress
+from shoal.search.contract import Member
+from shoal.search.evidence import Metric, Tallies
+from shoal.search.space import SearchSpace
+from shoal.tasks.class_scores import ACCURACY, MEAN_DICE, MEAN_IOU, dice, iou, tally
+from shoal.tasks.contract import Model, Prepared
+from shoal.tasks.pretrained import fetch_weights
+from shoal.tasks.segmentation.space import Traits, search_space, wanted_encoders
+
+if TYPE_CHECKING:
+    from shoal.tasks.segmentation.model import SegmentationModel
+    from shoal.tasks.segmentation.trainer import UNetTrainer
+
+DETAIL_KEPT = 0.8  # the IoU that every class must keep when its masks are shifted by one output pixel
+
+
+class SegmentationTask:
+    default_swarm = "pso"
+    metrics: Sequence[Metric] = (MEAN_IOU, MEAN_DICE, ACCURACY)
+
+    def __init__(self, images: ImageSet, options: Options, classes: Sequence[str]) -> None:
+        self.images, self.options, self.classes = images, options, classes
+        self.samples, self.fingerprint, self.notes = images.samples, images.fingerprint, images.notes
+
+    def summary(self) -> list[str]:
+        items, layout = self.images.items, self.images.layout
+        sizes = sorted({(item.window.width, item.window.height) for item in items}, key=prod)
+        extremes = " to ".join(dict.fromkeys(f"{width}x{height}" for width, height in (sizes[0], sizes[-1])))
+        counts = np.sum([item.class_pixels for item in items], axis=0)
+        total = sum(prod(item.labels.shape) for item in items)
+        shares = [f"{name} ({count / total:.1%})" for name, count in zip(self.classes, counts, strict=True)]
+        what = (
+            f"{len(items)} blocks of {len(set(self.images.rows))} scene(s)"
+            if items[0].is_block
+            else f"{len(items)} images"
+        )
+        unlabelled = f"; {total - counts.sum():,} pixels are not labelled" if counts.sum() < total else ""
+        return [
+            f"{what} of {extremes} pixels, {layout.bands} band(s), {layout.dtype}",
+            f"{len(self.classes)} classes, by mask value: {listing(shares, 30)}{unlabelled}",
+        ]
+
+    def prepare(self, earlier: Mapping[str, Any] | None, progress: Progress) -> Prepared:
+        names = earlier["encoders"] if earlier else wanted_encoders(self.options.set, self.options.published)
+        weights = {}
+        try:
+            for name in names:
+                weights[name] = fetch_weights(name)
+        except ShoalError as error:
+            if earlier or "encoder" in self.options.set:
+                raise
+            progress.say(f"{error} Going on without." if weights else f"{error} Searching from scratch.")
+        return Prepared(self._trainer(weights), {"encoders": list(weights)})
+
+    def space(self, prepared: Prepared, train: Indices) -> SearchSpace:
+        side = median(sqrt(prod(self.images.items[index].labels.shape)) for index in train)
+        upright = self.images.layout.photo_sides is not None
+        traits = Traits(side, self._downscale(train), upright, self.options.tile)
+        return search_space(traits, prepared.choices["encoders"], self.options.set, self.options.published)
+
+    def closing_seconds(self, split: Split, validation_seconds: float) -> float:
+        from shoal.tasks.segmentation.trainer import VALIDATION_PIXELS
+
+        def pixels(samples: Indices) -> int:
+            return sum(prod(self.images.items[index].labels.shape) for index in samples)
+
+        predicting = validation_seconds * pixels(split.test) / min(VALIDATION_PIXELS, pixels(split.folds[0].validation))
+        return 1.2 * predicting + 1.5 * self.images.read_seconds * len(split.test) / len(self.samples)
+
+    def assemble(self, members: Sequence[Member], trained_on: Indices) -> Model:
+        from shoal.tasks.segmentation.model import SegmentationModel, architecture_of, tile_for
+
+        trainer = self._trainer({})
+        return SegmentationModel(
+            trainer.hardware.place(trainer.ensemble(members)),
+            [architecture_of(member.settings) for member in members],
+            self.images.layout,
+            self.images.coding,
+            self.options.tile or tile_for(min(member.settings["downscale"] for member in members)),
+            pooled(np.array([self.images.items[index].moments for index in trained_on]))[:, 3:].tolist(),
+            trainer.hardware,
+        )
+
+    def test(self, model: "SegmentationModel", samples: Indices, progress: Progress) -> Tallies:
+        tallies = np.zeros((len(samples), 3, len(self.classes)))
+        for row, index in enumerate(samples):
+            progress.show("testing", f"{row} of {len(samples)}")
+            pair, area = self.images.pairs[self.images.rows[index]], self.images.items[index].window
+            with (
+                open_raster(pair.image, pair.image_name) as image,
+                open_raster(pair.mask, pair.mask_name) as mask,
+            ):
+                for window, labels in model.strips(image, area, progress.say):
+                    tallies[row] += tally(self.images.truth(index, mask, window), labels, len(self.classes))
+        return tallies
+
+    def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
+        sums = tallies.sum(axis=0)
+        columns = zip(self.classes, iou(sums).tolist(), dice(sums).tolist(), sums[1].tolist(), strict=True)
+        return {
+            name: {
+                "iou": overlap if pixels else None,
+                "dice": twice if pixels else None,
+                "pixels": int(pixels),
+            }
+            for name, overlap, twice, pixels in columns
+        }
+
+    def row(self, tally: Tallies) -> dict[str, Any]:
+        scores = {f"iou {name}": scores["iou"] for name, scores in self.by_class(tally[None]).items()}
+        return {"pixels": int(tally[1].sum()), **scores}
+
+    def _trainer(self, weights: Mapping[str, MappedFile]) -> "UNetTrainer":
+        from shoal.tasks.segmentation.trainer import UNetTrainer
+
+        assert self.images.cache is not None
+        return UNetTrainer(self.images.cache, self.images.items, weights, self.options.tile, self.options.device)
+
+    def _downscale(self, train: Indices) -> int:
+        """Half resolution is four times as fast. It is the default unless it would blur thin classes away."""
+        assert self.images.cache is not None
+        sums = np.zeros((3, len(self.classes)))
+        for index in train[:: 1 + len(train) // 64]:
+            labels = self.images.cache[self.images.items[index].labels][:1024, :1024]
+            if labels.min() < IGNORED and min(labels.shape) > 2:
+                sums += tally(labels[2:, 2:], labels[:-2, :-2], len(self.classes))
+        common = sums[1] > 0.01 * sums[1].sum()
+        common |= sums[1] > 0 if common.sum() < 2 else False
+        return 2 if iou(sums)[common].min(initial=1.0) >= DETAIL_KEPT else 1
