@@ -108,4 +108,5 @@ def _search_line(metrics: dict[str, Any]) -> str:
     default = metrics["default_validation"][name]
     winners = " + ".join(str(winner["trial"]) for winner in metrics["winners"])
     beside = "" if default is None else f" (the default: {default:.3f})"
-    return f"{metrics['trials']} trial(s). Kept trial {winners}, with validation {metrics['title']} {metrics['validation'][name]:.3f}{beside}"
+    score = f"{metrics['title']} {metrics['validation'][name]:.3f}"
+    return f"{metrics['trials']} trial(s). Kept trial {winners}, with validation {score}{beside}"

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Heavy imports wait until a command needs them."""
 
+import io
 import sys
 from time import monotonic
 
@@ -11,6 +12,8 @@ def main() -> None:
     from shoal.errors import ShoalError
     from shoal.progress import printable
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label that the console lacks must not end a run
     try:
         app(prog_name="shoal")
     except (ShoalError, OSError) as error:

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from shoal.errors import ShoalError
 
@@ -44,7 +44,7 @@ def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
     table = table[(table != "").any(axis=1)]
     if table.empty:
         raise ShoalError(f"{path} has no rows under its header.")
-    return table
+    return pd.DataFrame(table)
 
 
 def _read_workbook(path: Path, expected: Collection[str]) -> pd.DataFrame:
@@ -54,10 +54,9 @@ def _read_workbook(path: Path, expected: Collection[str]) -> pd.DataFrame:
 
 
 def _read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None or not str(decoded).strip():
-        raise ShoalError(f"{path} is empty, or is not text. Save it as CSV in UTF-8.")
-    text = str(decoded)
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if not text.strip():
+        raise ShoalError(f"{path} is empty.")
 
     def top(separator: str) -> list[list[str]]:
         lines = io.StringIO(text[:1_000_000], newline=None)

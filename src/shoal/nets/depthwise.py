@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 
 class _Depthwise(torch.autograd.Function):
@@ -29,7 +30,7 @@ class _Depthwise(torch.autograd.Function):
         to_input = functional.conv2d(spread, weight.flip(-1, -2).to(x.dtype), None, 1, padding, 1, groups)
         if padding > 1:
             x, gradient = x.float(), gradient.float()
-        to_weight = nn.grad.conv2d_weight(x, weight.shape, gradient, stride, padding, 1, groups)
+        to_weight = conv2d_weight(x, weight.shape, gradient, stride, padding, 1, groups)
         return to_input, to_weight.to(weight.dtype), None
 
 

@@ -9,6 +9,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from shoal.swarm.base import Floats
 from shoal.swarm.space import Categorical, Dimension, Integer, Real, levels, value_at
 
+RECENT = 100  # trials that conditions are judged from
+
 
 def distribution_of(dimension: Dimension) -> BaseDistribution:
     if isinstance(dimension, Categorical):
@@ -75,3 +77,31 @@ class Cube:
                 cells, which = np.unique(axis.dimension.decode(points[:, column]), return_inverse=True)
                 points[:, column] = np.array([axis.dimension.encode(cell) for cell in cells.tolist()])[which]
         return points
+
+
+class Tried:
+    """The points of a study's trials. A conditional parameter that a trial lacks rests at `resting`."""
+
+    def __init__(self, cube: Cube, points: Floats, resting: Floats) -> None:
+        self.cube = cube
+        self._lacking = np.isnan(points)
+        self._resting = cube.snapped(resting[None])[0]
+        self.points: Floats = np.where(self._lacking, self._resting, points)
+        self._known = {point.tobytes() for point in self.points}
+
+    def __contains__(self, point: Floats) -> bool:
+        return point.tobytes() in self._known
+
+    def settled(self, candidates: Floats) -> Floats:
+        """The points that the candidates would become, or changing an unused parameter would look like news.
+
+        A candidate is taken to lack what the most similar trial lacks, judged mainly by discrete parameters.
+        """
+        candidates = self.cube.snapped(candidates)
+        if not self._lacking.any():
+            return candidates
+        gaps = np.abs(candidates[:, None] - self.points[-RECENT:]) * ~self._lacking[-RECENT:]
+        discrete = np.array([levels(axis.dimension) > 0 for axis in self.cube.axes.values()])
+        always = ~self._lacking.any(axis=0)  # these are the likely parents
+        weights = np.where(discrete, 1.0, 0.01) * np.where(always, 10.0, 1.0) * np.where(self.cube.unordered, 10.0, 1.0)
+        return np.where(self._lacking[-RECENT:][(gaps @ weights).argmin(axis=1)], self._resting, candidates)

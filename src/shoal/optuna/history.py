@@ -33,5 +33,5 @@ def observe(trials: Sequence[FrozenTrial], points: Floats, sign: float) -> Obser
     finite = np.isfinite(losses)
     if not finite.any():
         return None
-    worst = np.array(losses)[finite].max()
-    return Observations(np.column_stack([points[rows], reached]), np.where(finite, losses, worst))
+    poor = np.quantile(np.array(losses)[finite], 0.75)  # not the worst: a failure may be no fault of the point's
+    return Observations(np.column_stack([points[rows], reached]), np.where(finite, losses, poor))

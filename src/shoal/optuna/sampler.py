@@ -12,7 +12,7 @@ from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial
 from threadpoolctl import ThreadpoolController
 
-from shoal.optuna.cube import Axis, Cube
+from shoal.optuna.cube import Axis, Cube, Tried
 from shoal.optuna.history import final_loss, observe
 from shoal.optuna.surrogate import Surrogate
 from shoal.swarm import Proposal, Swarm, swarm_named
@@ -20,6 +20,7 @@ from shoal.swarm.base import Floats, into_cube
 
 MOVES = 256
 REFINEMENTS = 3
+POLISHING = 0.05  # a move this close to a tried point learns little
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -112,7 +113,8 @@ class SwarmSampler(BaseSampler):
     ) -> Floats:
         rng = self._rng(number)
         start = cube.point(self.start)
-        points = np.where(np.isnan(points), np.nan_to_num(start, nan=0.5), points)
+        tried = Tried(cube, points, np.nan_to_num(start, nan=0.5))
+        points = tried.points
         observations = observe(trials, points, sign) if len(trials) >= self.population else None
         if observations is None:
             near = into_cube(start + 0.15 * rng.standard_normal(len(start)) * ~cube.unordered)
@@ -124,7 +126,7 @@ class SwarmSampler(BaseSampler):
         for trial, point, loss in zip(trials, points, expected, strict=True):
             swarm.place(trial.number % self.population, point, loss)
         moves = self._moves(swarm, number % self.population, surrogate, cube)
-        return _most_promising(moves, points, surrogate, cube, rng)
+        return _most_promising(moves, tried, surrogate, rng)
 
     def _moves(self, swarm: Swarm, member: int, surrogate: Surrogate, cube: Cube) -> Floats:
         return swarm.moves(member, MOVES, lambda probes: surrogate.mean(cube.snapped(probes)))
@@ -147,15 +149,19 @@ class SwarmSampler(BaseSampler):
         return np.random.default_rng([self.seed, *keys])
 
 
-def _most_promising(moves: Floats, tried: Floats, surrogate: Surrogate, cube: Cube, rng: np.random.Generator) -> Floats:
+def _most_promising(moves: Floats, tried: Tried, surrogate: Surrogate, rng: np.random.Generator) -> Floats:
     """The best untried point among the moves, after a few rounds of jitter around the leaders."""
-    known = {point.tobytes() for point in tried}
     for _ in range(REFINEMENTS):
-        moves = cube.snapped(np.vstack([moves, _jittered(moves, cube, rng)]))
+        moves = tried.settled(np.vstack([moves, _jittered(moves, tried.cube, rng)]))
         bounds = surrogate.optimistic(moves)
-        bounds[[move.tobytes() in known for move in moves]] = np.inf
+        bounds[[move in tried for move in moves]] = np.inf
         moves = moves[bounds.argsort(kind="stable")[:4]].repeat(24, axis=0)
     best: Floats = moves[0]
+    # A surrogate that only polishes may have written a parameter off too soon, so test that now and then.
+    if np.abs(tried.points - best).max(axis=1).min() < POLISHING and rng.random() < 0.5:
+        doubts = np.tile(best, (8, 1))
+        doubts[np.arange(8), rng.integers(len(best), size=8)] = rng.random(8)
+        best = next((doubt for doubt in tried.settled(doubts) if doubt not in tried), best)
     return best
 
 

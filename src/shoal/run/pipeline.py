@@ -11,22 +11,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import optuna
 
 from shoal import __version__
 from shoal.data.split import Split, copied_into_test
 from shoal.errors import ShoalError
 from shoal.files import read_json, write_csv, write_json
 from shoal.options import Options
+from shoal.optuna.quiet import quiet_optuna
 from shoal.progress import Progress
 from shoal.run.folder import FORMAT, RunFolder
 from shoal.run.inspection import Inspection, inspect_data
-from shoal.run.saved_model import load_model, save_model
+from shoal.run.saved_model import load_model, publish_model, stage_model
 from shoal.run.scores import metric_named, rows, summarise
 from shoal.run.workforce import executors
 from shoal.search.budget import Budget, Clock
 from shoal.search.checkpoints import Checkpoints
 from shoal.search.context import Context
+from shoal.search.contract import Member
 from shoal.search.coordinator import Coordinator
 from shoal.search.executors import Executor
 from shoal.search.final import Finisher, best_so_far
@@ -57,10 +58,9 @@ def run_fit(data: Path, folder: RunFolder, options: Options, started: float, pro
     if folder.metrics.exists() and not options.exceeds(read_json(folder.metrics)["budget"]):
         progress.say(f"{folder.path} is finished. Give it a larger budget to go on.")
     else:
-        progress.say(
-            f"{'Resuming' if folder.plan.exists() else 'Starting'} {folder.path} on {'Ray' if options.ray else hardware}."
-        )
-        with _quiet_optuna():
+        verb = "Resuming" if folder.plan.exists() else "Starting"
+        progress.say(f"{verb} {folder.path} on {'Ray' if options.ray else hardware}.")
+        with quiet_optuna():
             _Fit(inspection, folder, options, clock, progress).run()
     shutil.rmtree(folder.cache, ignore_errors=True)
 
@@ -131,6 +131,7 @@ class _Fit:
                 except KeyboardInterrupt:
                     self._keep_best(home, split)
                     raise
+            publish_model(home)
             return dict(notes["result"])
 
     def _search_and_test(self, context: Context, home: Path, searching: Executor, training: Executor) -> dict[str, Any]:
@@ -141,8 +142,8 @@ class _Fit:
             proposer = Proposer(space, context.trainer, self.swarm, options.seed, options.published, options.max_params)
             Coordinator(context, proposer, searching).search()
         verdict = finisher.finish(training)
-        save_model(self.task.assemble(verdict.members, split.final), self.inspection.kind, self.metric.name, home)
-        model, _ = load_model(home, None if options.ray else options.device)  # what is tested is what was saved
+        staged = self._stage(verdict.members, split, home)
+        model, _ = load_model(staged, None if options.ray else options.device)  # what is tested is what was saved
         return {
             "budget": options.budget(),
             "tallies": self.task.test(model, split.test, self.progress).tolist(),
@@ -154,6 +155,9 @@ class _Fit:
             "trials": len(context.trials.ledger.trials),
             "notes": verdict.notes,
         }
+
+    def _stage(self, members: list[Member], split: Split, home: Path) -> Path:
+        return stage_model(self.task.assemble(members, split.final), self.inspection.kind, self.metric.name, home)
 
     def _context(self, trials: Trials, split: Split, searches_left: int, label: str) -> Context:
         """A search gets an equal share of the time that is left, and keeps it when it is resumed."""
@@ -181,12 +185,8 @@ class _Fit:
         if self.folder.metrics.exists():
             self.progress.say(f"The tested model in {self.folder.path} is unchanged.")
         elif members:
-            save_model(
-                self.task.assemble(members, split.final),
-                self.inspection.kind,
-                self.metric.name,
-                self.folder.path,
-            )
+            self._stage(members, split, self.folder.path)
+            publish_model(self.folder.path)
             self.progress.say(f"The best model so far is in {self.folder.path}. It is usable, but has not been tested.")
         elif (finished := self.folder.path / "folds" / "1" / "model").exists():
             shutil.copytree(finished, self.folder.path / "model", dirs_exist_ok=True)
@@ -227,13 +227,3 @@ class _Fit:
             "folds": named[:-1],
             "inputs": sorted({self.task.samples.inputs[index] for index in self.splits[-1].seen}),
         }
-
-
-@contextmanager
-def _quiet_optuna() -> Iterator[None]:
-    before = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(before)

@@ -12,27 +12,35 @@ from shoal.run.folder import FORMAT, read_versioned
 from shoal.tasks import kind_named
 from shoal.tasks.contract import Model
 
+STAGED, REPLACED = ".model.partial", ".model.old"
 
-def save_model(model: Model, kind: str, metric: str, run: Path) -> None:
-    """The two files change together: a new folder takes the old one's place."""
+
+def stage_model(model: Model, kind: str, metric: str, run: Path) -> Path:
+    """Write the model beside the run's current one, where it can be tested before it takes its place."""
     import safetensors.torch
 
-    folder, fresh, old = run / "model", run / ".model.partial", run / ".model.old"
-    fresh.mkdir(exist_ok=True)
+    folder = run / STAGED
+    folder.mkdir(exist_ok=True)
     weights = safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in model.tensors().items()})
-    write_bytes(fresh / "model.safetensors", weights)
+    write_bytes(folder / "model.safetensors", weights)
     header = {"shoal_format": FORMAT, "shoal_version": __version__, "kind": kind, "metric": metric}
-    write_json(fresh / "model.json", {**header, "sha256": hashlib.sha256(weights).hexdigest(), **model.spec()})
-    if folder.exists():
-        shutil.rmtree(old, ignore_errors=True)
-        folder.rename(old)
-    fresh.rename(folder)
-    shutil.rmtree(old, ignore_errors=True)
+    write_json(folder / "model.json", {**header, "sha256": hashlib.sha256(weights).hexdigest(), **model.spec()})
+    return folder
+
+
+def publish_model(run: Path) -> None:
+    """Swap in the staged model, if there is one. Its two files change together."""
+    if (run / STAGED).exists():
+        if (run / "model").exists():
+            shutil.rmtree(run / REPLACED, ignore_errors=True)
+            (run / "model").rename(run / REPLACED)
+        (run / STAGED).rename(run / "model")
+    shutil.rmtree(run / REPLACED, ignore_errors=True)
 
 
 def model_folder(run: Path) -> Path:
     """RUN may be a run folder, or its model folder on its own."""
-    for folder in (run / "model", run / ".model.old", run):
+    for folder in (run / "model", run / REPLACED, run):
         if (folder / "model.json").is_file():
             return folder
     if (run / "plan.json").exists():

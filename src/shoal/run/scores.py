@@ -72,7 +72,8 @@ def headline(metrics: Mapping[str, Any]) -> str:
     bounds, subjects = metrics["interval"], metrics["subjects"]
     margin = f"95% interval {bounds[0]:.3f} to {bounds[1]:.3f}" if bounds else "too few subjects for an interval"
     whom = f" from {len(subjects)} subject(s)" if subjects else "; not tested on new people or scenes"
-    return f"Test {metrics['title']} {metrics['test'][metrics['metric']]:.3f} ({margin}) on {metrics['samples']} samples{whom}"
+    score = metrics["test"][metrics["metric"]]
+    return f"Test {metrics['title']} {score:.3f} ({margin}) on {metrics['samples']} samples{whom}"
 
 
 def figure(value: float | None) -> str:

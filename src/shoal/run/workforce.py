@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import psutil
 import torch
 from loky import cpu_count
 
@@ -13,8 +14,11 @@ from shoal.search.contract import Trainer
 from shoal.search.executors import Executor, InProcess, LocalWorkers
 from shoal.training.hardware import Hardware
 
-CORES_PER_WORKER = 4
 WORTH_WORKERS = 120.0  # seconds; under this, starting them costs more than they gain
+WORTH_A_WORKER_PER_CORE = 900.0  # one thread each trains the most in all, but each trial takes longer
+CORES_PER_WORKER = 4  # in between
+WORKER_BYTES = 2.5e9
+MOST_WORKERS = 8  # more would move too many members before any result is in
 
 
 @contextmanager
@@ -48,4 +52,6 @@ def _fastest_count(options: Options, gpus: list[str]) -> int:
         return 1
     if Hardware.choose(options.device).device.type != "cpu":
         return max(1, len(gpus))
-    return max(1, int(cpu_count(only_physical_cores=True)) // CORES_PER_WORKER)
+    cores_each = 1 if (options.time or 0) >= WORTH_A_WORKER_PER_CORE else CORES_PER_WORKER
+    room = psutil.virtual_memory().available // WORKER_BYTES - 1
+    return max(1, int(min(cpu_count(only_physical_cores=True) // cores_each, room, MOST_WORKERS)))

@@ -119,7 +119,7 @@ class Coordinator:
         )
         if not (wanted and self.proposer.has_choices) and (self.trials.finalists() or flying):
             return None
-        # A candidate is worth starting if it could be trained well in the time left, or is hardly dearer than the default.
+        # A candidate is worth starting if the time left could train it well, or it costs about as much as the default.
         return self._start(inf if self.proposer.published else max(2.0, left / 2 / context.speed.full_seconds))
 
     def _start(self, dearest: float) -> int:

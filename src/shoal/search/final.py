@@ -125,7 +125,8 @@ class Finisher:
         context, member = self.context, final["members"][index]
         settings = self.ledger.trials[member["trial"]].user_attrs["settings"]
         fold = Fold(context.split.final, context.split.final[:0])
-        start, causes = Saved(**member["start"]), []
+        start = Saved(**member["start"])
+        causes: list[str] = []
         unit: Unit = "seconds" if context.budget.timed else "epochs"
         while not member["done"] and len(causes) < ATTEMPTS:
             saved = Saved(**member["saved"])

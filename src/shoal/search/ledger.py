@@ -54,7 +54,8 @@ class Ledger:
 
     def draft(self) -> FrozenTrial:
         """A new trial for a sampler to fill. Follow it with `enter`."""
-        return self._memory.get_trial(self._memory.create_new_trial(self._memory_id))
+        number = self.study.ask().number  # which also clears the cache of trials that samplers read
+        return self.trials[number]
 
     def enter(self, number: int, params: Mapping[str, tuple[Any, BaseDistribution]], notes: Mapping[str, Any]) -> None:
         trial_id = self.trials[number]._trial_id

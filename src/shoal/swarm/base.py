@@ -186,6 +186,7 @@ def _from_plain(value: Any) -> Any:
             return Proposal(_from_plain(points), _from_plain(tickets))
         case {"generator": state}:
             bits = np.random.SFC64()
-            bits.state = {**state, "state": {"state": _from_plain(state["state"])}}
+            restored: Any = {**state, "state": {"state": _from_plain(state["state"])}}
+            bits.state = restored
             return np.random.Generator(bits)
     return value

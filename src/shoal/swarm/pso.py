@@ -13,8 +13,8 @@ class PSO(Swarm):
     >>> PSO(2, population=5, seed=0).ask().points.shape
     (5, 2)
 
-    `inertia`, `cognitive` and `social` are w, c1 and c2, at their constriction values. `max_speed` caps
-    each coordinate's velocity, as a share of its range.
+    `inertia`, `cognitive` and `social` are w, c1 and c2, at their constriction values. Given a `final_inertia`,
+    w moves to it over the horizon. `max_speed` caps each coordinate's velocity, as a share of its range.
     """
 
     name = "pso"
@@ -83,6 +83,7 @@ class PSO(Swarm):
     def _absorb(self, proposal: Proposal, values: Floats) -> None:
         members = proposal.tickets
         better = (values < self.own_best_values[members]).nonzero()[0]
-        improved = members[better]
-        self.own_best_values[improved] = values[better]
-        self.own_best_points[improved] = proposal.points.take(better, axis=0)
+        if len(better):
+            improved = members[better]
+            self.own_best_values[improved] = values[better]
+            self.own_best_points[improved] = proposal.points.take(better, axis=0)

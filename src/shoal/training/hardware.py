@@ -24,7 +24,7 @@ class Hardware:
         kind, _, index = (present[0] if name in (None, "auto") else str(name)).partition(":")
         if kind not in present or not (index == "" or (index.isdecimal() and int(index) < counts[kind])):
             raise ShoalError(f"--device {name} is not available here. Choose from: {', '.join(present)}.")
-        device = torch.device(kind, int(index) if index else None)
+        device = torch.device(f"{kind}:{int(index)}" if index else kind)
         if kind == "cuda":
             return cls(device, torch.cuda.get_device_capability(device)[0] >= 8)
         abilities = torch.cpu.get_capabilities()  # emulated bf16 is slower than fp32

@@ -54,7 +54,7 @@ class Coding:
 def written_as_ones(censuses: Sequence[Census], ignored: Sequence[int]) -> list[bool]:
     """Which masks are coded 0/1 in a set whose other masks are coded 0/255."""
     kept = [_without(census, ignored) for census in censuses]
-    ones = [not census.lossy and census.keys.max(initial=0) == 1 for census in kept]
+    ones = [not census.lossy and int(census.keys.max(initial=0)) == 1 for census in kept]
     others = [census for census, is_ones in zip(kept, ones, strict=True) if not is_ones and census.keys.any()]
     if not any(ones) or not others:
         return [False] * len(kept)

@@ -52,7 +52,9 @@ class ImageSet:
             splits=[pair.split for pair in pairs],
             inputs=[item.digests[0] for item in self.items],
             labels=[item.digests[1] for item in self.items],
-            strata=_strata(np.array([item.class_pixels for item in self.items])),
+            strata=_strata(
+                np.array([item.class_pixels for item in self.items]), [pair.split != "test" for pair in pairs]
+            ),
         )
 
     def truth(self, index: int, mask: Raster, window: Window) -> Labels:
@@ -183,13 +185,13 @@ def _name(pair: Pair, item: Item) -> str:
     return pair.image_name + block
 
 
-def _strata(class_pixels: np.typing.NDArray[np.int64]) -> list[int]:
-    """Each sample's most telling class, and whether it has much of it."""
+def _strata(class_pixels: np.typing.NDArray[np.int64], open_to_choice: Sequence[bool]) -> list[int]:
+    """Each sample's most telling class, and whether it has much of it. The user's test masks have no say."""
     shares = class_pixels / class_pixels.sum(axis=1, keepdims=True)
-    surplus = shares / (shares.mean(axis=0) + 1e-12)
-    telling = surplus.argmax(axis=1)
+    counted = np.array(open_to_choice) | (not any(open_to_choice))
+    telling = (shares / (shares[counted].mean(axis=0) + 1e-12)).argmax(axis=1)
     strata = 2 * telling
-    for label in np.unique(telling):
-        rows = telling == label
+    for label in np.unique(telling[counted]):
+        rows = counted & (telling == label)
         strata[rows] += shares[rows, label] > np.median(shares[rows, label])
     return [int(stratum) for stratum in strata]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from shoal.errors import ShoalError
 
@@ -166,7 +166,7 @@ class _Dataset(Raster):
 
     def read(self, window: Window) -> Pixels:
         with _decoding(self.header.name):
-            return np.moveaxis(self._dataset.read(window=window.ranges), 0, -1)
+            return np.moveaxis(np.asarray(self._dataset.read(window=window.ranges)), 0, -1)
 
     def declared_missing(self, window: Window) -> NDArray[np.bool_] | None:
         if not self.header.masked:
@@ -208,7 +208,7 @@ def _decoding(name: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise BadImage(f"{name}: no such file") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise BadImage(f"{name}: not a PNG, JPEG, TIFF, BMP or WebP image") from None
     except Exception as error:  # decoders raise many kinds
         raise BadImage(f"{name}: can't be decoded ({error.__cause__ or error})") from None

@@ -1,6 +1,6 @@
 """Draws batches of augmented crops from the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil, exp
 from statistics import median
 
@@ -16,6 +16,7 @@ from shoal.nets import Segmenter
 from shoal.search.space import Settings
 
 CROP_UNIT = 32  # the stride of the deepest encoder
+TURNS: list[Callable[[Tensor], Tensor]] = [lambda t: t.flip(-1), lambda t: t.flip(-2), lambda t: t.transpose(-1, -2)]
 
 
 class Crops:
@@ -30,7 +31,7 @@ class Crops:
         area = (self.side * self.downscale) ** 2
         counts = [max(1, round(np.prod(item.labels.shape) / area)) for item in items]
         self._draws = np.repeat(np.arange(len(items)), counts)
-        self.steps_per_epoch = ceil(len(self._draws) / settings["batch_size"])
+        self.steps_per_epoch: int = ceil(len(self._draws) / settings["batch_size"])
         self._dtype = np.result_type(*{item.pixels.dtype for item in items})
         self._epoch, self._order = -1, self._draws
 
@@ -73,8 +74,7 @@ class Crops:
         return pixels, labels
 
     def _flipped(self, x: Tensor, y: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        turns = [lambda t: t.flip(-1), lambda t: t.flip(-2), lambda t: t.transpose(-1, -2)]
-        for turn in turns[: {"none": 0, "horizontal": 1, "all": 3}[self.settings["flips"]]]:
+        for turn in TURNS[: {"none": 0, "horizontal": 1, "all": 3}[self.settings["flips"]]]:
             rows = torch.from_numpy(np.flatnonzero(rng.random(len(x)) < 0.5)).to(x.device)
             x[rows], y[rows] = turn(x[rows]), turn(y[rows])
         return x, y

@@ -24,7 +24,7 @@ def write_demo(folder: Path) -> str:
             Image.fromarray(flooded.astype(np.uint8) * 255).save(folder / "masks" / name)
             rows.append(f"images/{name},masks/{name},region{region:02}")
     (folder / "labels.csv").write_text("\n".join(rows) + "\n")
-    return f"{len(rows) - 1} synthetic flood scenes. They are generated, not real: the score says nothing about real floods."
+    return f"{len(rows) - 1} synthetic flood scenes. They are not real, so the score says nothing about real floods."
 
 
 def _scene(rng: np.random.Generator) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
