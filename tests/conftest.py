@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from scenes import QUICK, write_set
+
+import shoal
+from shoal.errors import ShoalError
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def missing(reason):
+    """Skip on a user's machine. In CI, where everything is there, a skip would hide a test."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not SHARED.is_dir():
+        missing("needs the real data sets in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    from shoal.tasks.pretrained import fetch_weights
+    from shoal.tasks.segmentation.space import ENCODERS
+
+    try:
+        return {name: fetch_weights(name) for name in ENCODERS}
+    except ShoalError as error:
+        missing(str(error))
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_set(tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A finished run and its data. Tests must not change either."""
+    home = tmp_path_factory.mktemp("trained")
+    data = write_set(home / "data", count=20)
+    return shoal.fit(data, out=home / "run", **{**QUICK, "trials": 2, "epochs": 15}), data

@@ -1,0 +1,59 @@
+import pytest
+
+from shoal import ShoalError
+from shoal.data.images.pairs import find_pairs
+
+CLEAN = "path,mask,patient,split\nimages/a.png,masks/a.png,Zoë,train\nimages/b.png,masks/b.png,007,test\n"
+SAVED_AS = {
+    "clean": CLEAN.encode(),
+    "semicolons": CLEAN.replace(",", ";").encode(),
+    "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "byte-order mark and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "a title": f"Floods, 2020\n\n{CLEAN}".encode(),
+    "empty rows": CLEAN.replace("\n", "\n,,,\n\n").encode(),
+    "spaces": CLEAN.replace(",", " , ").encode(),
+    "letter case": CLEAN.replace("path,mask,patient,split", "Path,MASK,Patient ID,Split")
+    .replace("test", "Test")
+    .encode(),
+    "backslashes": CLEAN.replace("/", "\\").encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
+    (tmp_path / "labels.csv").write_bytes(SAVED_AS[form])
+    assert [(pair.image, pair.mask_name, pair.subject, pair.split) for pair in find_pairs(tmp_path, None).pairs] == [
+        (tmp_path / "images/a.png", "masks/a.png", "Zoë", "train"),
+        (tmp_path / "images/b.png", "masks/b.png", "007", "test"),
+    ]
+
+
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    (tmp_path / "labels.csv").write_text(CLEAN.replace("007", "酚黎躲阶"), encoding="utf-8")
+    assert find_pairs(tmp_path, None).pairs[1].subject == "酚黎躲阶"
+
+
+def test_the_subject_column_is_announced_and_can_be_undone(tmp_path):
+    (tmp_path / "labels.csv").write_text(CLEAN.replace("007", "ZOË"), encoding="utf-8")
+    pairing = find_pairs(tmp_path, None)
+    assert "'patient' is taken as the subject" in pairing.notes[0]
+    assert [pair.subject for pair in pairing.pairs] == ["Zoë", "Zoë"]
+    assert [pair.subject for pair in find_pairs(tmp_path, "none").pairs] == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("text", "group", "message"),
+    [
+        (CLEAN.replace("test", "holdout"), None, "row 3: the split is 'holdout'"),
+        (CLEAN, "patent", "Did you mean patient"),
+        (CLEAN.replace("mask,", "truth,"), None, "needs a column named 'mask'"),
+        (CLEAN.replace("patient", "Path"), None, "two columns named 'path'"),
+        ("path,mask\n", None, "no rows"),
+        ("", None, "empty"),
+    ],
+)
+def test_a_faulty_manifest_gets_its_cause(tmp_path, text, group, message):
+    (tmp_path / "labels.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(ShoalError, match=message):
+        find_pairs(tmp_path, group)

@@ -1,0 +1,217 @@
+"""The search on a make-believe task with a make-believe clock, so that hours take milliseconds."""
+
+import itertools
+import json
+from dataclasses import dataclass, field
+from math import inf
+
+import numpy as np
+import pytest
+from optuna.trial import TrialState
+
+from shoal import Real, ShoalError
+from shoal.data.split import Fold, Split
+from shoal.search.budget import Budget
+from shoal.search.checkpoints import Checkpoints
+from shoal.search.context import Context
+from shoal.search.contract import Outcome, Size, Work
+from shoal.search.coordinator import Coordinator
+from shoal.search.evidence import Metric
+from shoal.search.executors import InProcess
+from shoal.search.final import Finisher
+from shoal.search.ledger import Ledger
+from shoal.search.proposer import Proposer
+from shoal.search.space import SearchSpace, Setting
+from shoal.search.trials import Trials
+
+LOSS = Metric("loss", "loss", lambda sums: sums[:, 0] / sums[:, 1], higher_is_better=False)
+SPACE = SearchSpace({"x": Setting(Real(0, 1), 0.8), "size": Setting(Real(1, 1000, log=True), 1.0)})
+KNOWN = np.arange(50)
+SPLIT = Split(tuple(Fold(KNOWN[k != KNOWN % 5], KNOWN[k == KNOWN % 5]) for k in range(5)), KNOWN, np.arange(50, 60))
+
+
+@dataclass
+class Toy:
+    """An epoch takes a second, 60 are enough, and the best x is 0.3. It is its own clock."""
+
+    signal: float = 1.0
+    noise: float = 0.0
+    breaks: object = lambda settings: False
+    time: float = 0.0
+    jobs: list = field(default_factory=list)
+
+    def now(self):
+        return self.time
+
+    def advance(self, job):
+        self.jobs.append(job)
+        if self.breaks(job.settings):
+            raise MemoryError("too big")
+        assert job.done.epochs == (json.loads(job.checkpoint) if job.checkpoint else 0)
+        seconds = min(job.goal - job.done.epochs, job.pause_after)
+        self.time += seconds
+        done = job.done.epochs + seconds
+        tallies = self.tallies([(job.settings, done)], job.fold.validation) if len(job.fold.validation) else None
+        return Outcome(json.dumps(done).encode(), Work(done, done), done >= job.goal - 1e-9, tallies, 0.0)
+
+    def tallies(self, members, samples):
+        errors = [
+            self.noise * np.random.default_rng(int((s["x"] + s["size"]) * 1e9)).standard_normal(60) for s, _ in members
+        ]
+        loss = np.mean([self.signal * (s["x"] - 0.3) ** 2 + 1 / (1 + done) for s, done in members])
+        return np.column_stack([loss + np.mean(errors, axis=0)[samples] ** 2, np.ones(len(samples))])
+
+    def assess(self, members, samples):
+        return self.tallies([(member.settings, json.loads(member.checkpoint)) for member in members], samples)
+
+    def size(self, settings):
+        return Size(round(100 * settings["size"]), settings["size"])
+
+    def enough_epochs(self, settings, train):
+        return 60
+
+
+def search(folder, toy, budget, swarm="pso", published=False, max_params=None, ledger_class=Ledger):
+    folder.mkdir(exist_ok=True)
+    ledger = ledger_class(folder / "study.db", maximize=False)
+    try:
+        trials = Trials(ledger, Checkpoints(folder / "checkpoints"), LOSS)
+        context = Context(trials, toy, SPLIT, budget, toy, 0, lambda _: 1.0, lambda _: None)
+        finisher = Finisher(context, np.arange(60), published, max_params)
+        if not finisher.has_chosen:
+            Coordinator(context, Proposer(SPACE, toy, swarm, 0, published, max_params), InProcess(toy)).search()
+        verdict = finisher.finish(InProcess(toy))
+        ledger.load()
+        return verdict, ledger.trials
+    finally:
+        ledger.close()
+
+
+def story(trials):
+    return [(trial.params, trial.state, trial.intermediate_values) for trial in trials]
+
+
+def final_seconds(toy):
+    return sum(min(job.pause_after, job.goal - job.done.seconds) for job in toy.jobs if job.cool_from is not None)
+
+
+@pytest.mark.parametrize(("seconds", "least", "most"), [(30, 0.65, 0.9), (1500, 0.1, 0.3)])
+def test_a_short_budget_goes_to_the_final_model_and_a_long_one_to_the_search(tmp_path, seconds, least, most):
+    toy = Toy()
+    search(tmp_path, toy, Budget(seconds))
+    assert 0.9 * seconds < toy.time <= seconds
+    assert least < final_seconds(toy) / seconds < most
+
+
+@pytest.mark.parametrize("swarm", ["pso", "eoa", "afsa", "tpe", "random"])
+def test_starts_from_the_default_prunes_and_finds_better(tmp_path, swarm):
+    toy = Toy()
+    verdict, trials = search(tmp_path, toy, Budget(trials=25, epochs=9), swarm)
+    assert trials[0].params == {"x": 0.8, "size": 1.0}
+    assert len(trials) == 25
+    assert sum(trial.state == TrialState.PRUNED for trial in trials) >= 8
+    assert verdict.members[0].settings["x"] == pytest.approx(0.3, abs=0.1)
+    assert len(list((tmp_path / "checkpoints").glob("*.pt"))) <= 5
+    assert not any(set(SPLIT.test) & {*job.fold.train, *job.fold.validation} for job in toy.jobs)
+
+
+def test_the_published_method_prunes_nothing_and_keeps_one_network(tmp_path):
+    verdict, trials = search(tmp_path, Toy(noise=1.0), Budget(trials=12, epochs=9), published=True)
+    assert {trial.state for trial in trials} == {TrialState.COMPLETE}
+    assert verdict.numbers == [min(trials, key=lambda trial: trial.value).number]
+
+
+def test_a_gain_within_the_noise_does_not_unseat_the_default(tmp_path):
+    class Lucky(Toy):
+        def tallies(self, members, samples):
+            swing = (members[0][0]["x"] != 0.8) * (np.resize([1.0, -1.0], len(samples)) - 0.05)
+            return np.column_stack([5 + swing, np.ones(len(samples))])
+
+    verdict, trials = search(tmp_path, Lucky(), Budget(trials=5, epochs=3))
+    assert min(trial.value for trial in trials) < trials[0].value
+    assert verdict.numbers == [0]
+
+
+def test_ensembles_only_where_validation_gains_and_the_size_allows(tmp_path):
+    budget = Budget(trials=12, epochs=1)
+    assert len(search(tmp_path / "a", Toy(), budget)[0].members) == 1
+    assert len(search(tmp_path / "b", Toy(signal=0, noise=1), budget)[0].members) > 1
+    verdict, trials = search(tmp_path / "c", Toy(signal=0, noise=1), budget, max_params=150)
+    assert len(verdict.members) == 1
+    assert max(trial.params["size"] for trial in trials) <= 1.505
+
+
+def test_a_candidate_too_slow_for_the_time_is_not_started(tmp_path):
+    _, trials = search(tmp_path, Toy(), Budget(400), swarm="random")
+    assert len(trials) > 5
+    assert max(trial.params["size"] for trial in trials) <= 400 / 2 / 60
+
+
+@pytest.mark.parametrize(("seconds", "folds"), [(300, 1), (3000, 3)])
+def test_cross_validates_where_that_is_cheap(tmp_path, seconds, folds):
+    toy = Toy()
+    search(tmp_path, toy, Budget(seconds, trials=4))
+    assert len({tuple(job.fold.validation) for job in toy.jobs} - {()}) == folds
+
+
+def test_a_trial_that_fails_is_recorded_with_its_cause(tmp_path):
+    verdict, trials = search(tmp_path, Toy(breaks=lambda settings: settings["x"] > 0.75), Budget(trials=10, epochs=3))
+    assert (trials[0].state, trials[0].user_attrs["cause"]) == (TrialState.FAIL, "MemoryError: too big")
+    assert len(trials) == 10
+    assert verdict.members[0].settings["x"] <= 0.75
+
+
+def test_gives_up_with_the_cause_when_every_trial_fails(tmp_path):
+    with pytest.raises(ShoalError, match="MemoryError: too big"):
+        search(tmp_path, Toy(breaks=lambda settings: True), Budget(600))
+
+
+@pytest.mark.parametrize("swarm", ["pso", "tpe"])
+def test_ten_trials_and_ten_more_are_twenty(tmp_path, swarm):
+    search(tmp_path / "parts", Toy(), Budget(trials=10, epochs=9), swarm)
+    parts, whole = (search(tmp_path / name, Toy(), Budget(trials=20, epochs=9), swarm) for name in ("parts", "whole"))
+    assert story(parts[1]) == story(whole[1])
+    assert parts[0] == whole[0]
+
+
+def test_more_time_lengthens_the_trials_and_goes_on_from_the_finalists(tmp_path):
+    toy = Toy()
+    first, before = search(tmp_path, toy, Budget(40))
+    second, after = search(tmp_path, toy, Budget(600))
+    assert story(after[: len(before)]) == story(before)
+    assert "continues" in after[len(before)].user_attrs
+    assert second.validation < first.validation
+    assert 540 < toy.time <= 600
+
+
+def test_a_little_more_time_trains_the_same_model_further(tmp_path):
+    toy = Toy()
+    first, before = search(tmp_path, toy, Budget(100))
+    second, after = search(tmp_path, toy, Budget(110))
+    assert len(after) == len(before)
+    assert json.loads(second.members[0].checkpoint) > json.loads(first.members[0].checkpoint) + 5
+
+
+def test_dying_before_any_write_changes_nothing(tmp_path):
+    budget = Budget(inf, trials=7, epochs=3)
+    whole = search(tmp_path / "whole", Toy(), budget)
+    for lives in itertools.count():
+
+        class Mortal(Ledger):
+            left = 1 + lives % 2  # writes that this life makes
+
+            def __getattribute__(self, name):
+                if name in ("enter", "note", "note_trial", "report", "end"):
+                    self.left -= 1
+                    if self.left < 0:
+                        raise SystemExit
+                return super().__getattribute__(name)
+
+        try:
+            parts = search(tmp_path / "parts", Toy(), budget, ledger_class=Mortal)
+            break
+        except SystemExit:
+            assert lives < 200
+    assert lives > 20
+    assert story(parts[1]) == story(whole[1])
+    assert parts[0] == whole[0]

@@ -1,0 +1,31 @@
+import re
+from pathlib import Path
+
+import pytest
+from scenes import QUICK, scene, write_geotiff, write_set
+
+import shoal
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    f"{page.name}-{number}": code
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_runs(name, tmp_path, monkeypatch):
+    fit = shoal.fit
+    monkeypatch.setattr(shoal, "fit", lambda data, time, **options: fit(data, **options, **QUICK), raising=False)
+    monkeypatch.chdir(tmp_path)
+    write_set(tmp_path / "floods")
+    write_geotiff(tmp_path / "new_scenes/a.tif", scene(0)[0])
+    exec(EXAMPLES[name], {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+        assert (page.parent / target).exists()
