@@ -1,0 +1,49 @@
+"""What the benchmarks share: where data and results live, and how jobs are run and measured."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("SHOAL_DATA", ROOT.parent / "shared" / "data"))
+RESULTS = ROOT / "benchmarks" / "results"
+
+
+def record(benchmark, **row):
+    """Print one result, and append it to results/<benchmark>.jsonl as soon as it is known."""
+    RESULTS.mkdir(exist_ok=True)
+    line = json.dumps(row)
+    print(line, flush=True)
+    with (RESULTS / f"{benchmark}.jsonl").open("a") as file:
+        print(line, file=file)
+
+
+def in_parallel(function, jobs):
+    """For benchmarks that count evaluations, not seconds: one single-threaded process a core."""
+    from loky import get_reusable_executor
+
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    return list(get_reusable_executor(env=threads).map(function, *zip(*jobs, strict=True)))
+
+
+def measured(*command):
+    """The output, the seconds and the peak resident gigabytes of a process and its children."""
+    started, peak = time.monotonic(), 0
+    with tempfile.TemporaryFile("w+") as output:
+        process = psutil.Popen([sys.executable, *map(str, command)], stdout=output)
+        while process.poll() is None:
+            try:
+                peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
+            except psutil.Error:
+                continue
+            time.sleep(0.1)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        output.seek(0)
+        return output.read(), round(time.monotonic() - started, 1), round(peak / 1e9, 2)

@@ -1,0 +1,67 @@
+"""What the search costs beside training, and what a second worker gains, on the OMBRIA tiles.
+
+python benchmarks/scaling.py
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import DATA, record
+
+import shoal
+from shoal.search.checkpoints import Checkpoints
+from shoal.search.ledger import Ledger, read_trials
+from shoal.search.proposer import Proposer
+from shoal.search.trials import Trials
+
+TILES = DATA / "ombria_s2"
+BOOKKEEPING = {
+    "asking": [(Proposer, "propose"), (Ledger, "draft")],
+    "telling": [(Ledger, name) for name in ("__init__", "enter", "note", "note_trial", "report", "end")],
+    "storing": [(Checkpoints, "save"), (Checkpoints, "read"), (Trials, "tidy")],
+}
+
+
+def overhead(seconds=60):
+    spent = dict.fromkeys(BOOKKEEPING, 0.0)
+
+    def timed(method, part):
+        def wrapper(*arguments, **named):
+            started = time.perf_counter()
+            result = method(*arguments, **named)
+            spent[part] += time.perf_counter() - started
+            return result
+
+        return wrapper
+
+    for part, methods in BOOKKEEPING.items():
+        for owner, name in methods:
+            setattr(owner, name, timed(getattr(owner, name), part))
+    with tempfile.TemporaryDirectory() as folder:
+        metrics = shoal.fit(TILES, out=folder, time=seconds, quiet=True).metrics
+    shares = {part: round(100 * amount / metrics["seconds"], 2) for part, amount in spent.items()}
+    record("overhead", seconds=metrics["seconds"], trials=metrics["trials"], percent=shares)
+
+
+def throughput(workers, threads, trials=24):
+    """Trials of one size, one epoch each, timed from the first's start to the last's end."""
+    pins = {"encoder": "mobilenetv3_large_100.ra_in1k", "depth": 5, "first_stage": 0, "decoder_width": 16}
+    pins |= {"downscale": 2, "crop": 128, "batch_size": 8, "zoom": 0}
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["fit", TILES, "--out", folder, "--trials", trials, "--epochs", 1, "--workers", workers]
+        words += [f"--set={name}={value}" for name, value in pins.items()]
+        env = {**os.environ, "OMP_NUM_THREADS": str(threads)}
+        subprocess.run([sys.executable, "-m", "shoal", *map(str, words)], env=env, check=True, capture_output=True)
+        done = read_trials(Path(folder, "study.db"))
+    seconds = (max(trial.datetime_complete for trial in done) - done[0].datetime_start).total_seconds()
+    record("workers", workers=workers, threads_each=threads, trials_a_minute=round(60 * trials / seconds, 1))
+
+
+if __name__ == "__main__":
+    for workers, threads in [(1, 1), (2, 1), (1, 2)]:
+        throughput(workers, threads)
+    overhead()
