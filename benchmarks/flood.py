@@ -93,29 +93,33 @@ def step():
         inspection = inspect_data(TILES, Options.parse(), Path(folder), Progress())
         prepared, train = inspection.task.prepare(None, Progress()), inspection.splits[0].final
         space = inspection.task.space(prepared, train)
-        for changes in [{}, *space.rivals, {"encoder": "none"}]:
-            settings = space.with_defaults(changes).defaults()
+        networks = [{}, *space.rivals, {"encoder": "none"}]
+        for side, changes in [(side, changes) for side in (128, 256) for changes in networks]:
+            settings = space.with_defaults({**changes, "crop": side, "downscale": 256 // side}).defaults()
+            count = 8 if side == 128 else 2
             plain = prepared.trainer.network(settings).network
             for module in plain.modules():
                 if isinstance(module, DepthwiseConv2d):
                     module.__class__ = torch.nn.Conv2d
             optimizer = torch.optim.AdamW(plain.parameters())
-            x, y = torch.randn(8, 3, 128, 128), torch.randint(2, (8, 128, 128))
+            x, y = torch.randn(8, 3, side, side), torch.randint(2, (8, side, side))
             hardware = Hardware.choose("cpu")
             ways = {"shoal": hardware, "shoal in fp32": Hardware(hardware.device, bf16=False)}
             loops = {way: Training(prepared.trainer.lesson(settings, train, 0, True), h, 0) for way, h in ways.items()}
             times = {way: [] for way in ["plain", *loops]}
             for _ in range(6):
                 started = time.monotonic()
-                for _ in range(8):
+                for _ in range(count):
                     optimizer.zero_grad()
                     segmentation_loss(plain(x), y, 1.0).backward()
                     optimizer.step()
                 times["plain"].append(time.monotonic() - started)
                 for way, loop in loops.items():
-                    times[way].append(loop.run(lambda steps, _: 1.0 if steps < 8 else None)[1])
-            milliseconds = {way: round(1000 * np.median(spent[1:]) / 8) for way, spent in times.items()}
-            record("flood_step", encoder=settings["encoder"], hardware=str(hardware), milliseconds=milliseconds)
+                    times[way].append(loop.run(lambda steps, _, count=count: 1.0 if steps < count else None)[1])
+            milliseconds = {way: round(1000 * np.median(spent[1:]) / count) for way, spent in times.items()}
+            record(
+                "flood_step", encoder=settings["encoder"], side=side, hardware=str(hardware), milliseconds=milliseconds
+            )
 
 
 def scene(side=10_000):
@@ -149,6 +153,7 @@ if __name__ == "__main__":
         peer("smp", 300, 0)
     elif given.part == "published":
         shoal("shoal --published", 300, 0, "--published")
+        shoal("shoal from scratch", 300, 0, "--set", "encoder=none")
         peer("original", 300, 0)
     else:
         {"step": step, "scene": scene, "peer": train_peer}[given.part](*given.arguments)

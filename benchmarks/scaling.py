@@ -47,8 +47,8 @@ def overhead(seconds=60):
     record("overhead", seconds=metrics["seconds"], trials=metrics["trials"], percent=shares)
 
 
-def throughput(workers, threads, trials=24):
-    """Trials of one size, one epoch each, timed from the first's start to the last's end."""
+def throughput(workers, threads, trials=40):
+    """Trials of one size, one epoch each, timed with the workers' start-up and from the fourth trial on."""
     pins = {"encoder": "mobilenetv3_large_100.ra_in1k", "depth": 5, "first_stage": 0, "decoder_width": 16}
     pins |= {"downscale": 2, "crop": 128, "batch_size": 8, "zoom": 0}
     with tempfile.TemporaryDirectory() as folder:
@@ -57,11 +57,12 @@ def throughput(workers, threads, trials=24):
         env = {**os.environ, "OMP_NUM_THREADS": str(threads)}
         subprocess.run([sys.executable, "-m", "shoal", *map(str, words)], env=env, check=True, capture_output=True)
         done = read_trials(Path(folder, "study.db"))
-    seconds = (max(trial.datetime_complete for trial in done) - done[0].datetime_start).total_seconds()
-    record("workers", workers=workers, threads_each=threads, trials_a_minute=round(60 * trials / seconds, 1))
+    ends = sorted((trial.datetime_complete - done[0].datetime_start).total_seconds() for trial in done)
+    rates = {"in_all": 60 * trials / ends[-1], "once_started": 60 * (trials - 4) / (ends[-1] - ends[3])}
+    record("workers", workers=workers, threads_each=threads, trials_a_minute={k: round(v, 1) for k, v in rates.items()})
 
 
 if __name__ == "__main__":
-    for workers, threads in [(1, 1), (2, 1), (1, 2)]:
+    for workers, threads in [(1, 1), (2, 1)]:
         throughput(workers, threads)
     overhead()

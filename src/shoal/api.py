@@ -61,7 +61,7 @@ def fit_since(started: float, data: Path, out: Path | None, options: Options, qu
         run_fit(data, folder, options, started, progress)
         write_report(folder.path)
         run = Run(folder.path, read_json(folder.metrics))
-        progress.say("\n".join([_search_line(run.metrics), *score_lines(run.metrics)]))
+        progress.say("\n".join([_search_line(run.metrics), *run.metrics["findings"], *score_lines(run.metrics)]))
     return run
 
 

@@ -1,4 +1,4 @@
-"""The one error that Shoal raises for something the user can fix."""
+"""The errors that Shoal raises for something the user can fix."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class ShoalError(ValueError):
     """Bad input. The message names the file, the value and the fix."""
+
+
+class BadFile(ShoalError):
+    """One file is at fault; `--skip-bad` can go on without it."""
 
 
 def unknown(what: str, given: object, known: Iterable[str]) -> ShoalError:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from numbers import Integral
 from typing import Any
 
 from shoal.errors import ShoalError
@@ -25,6 +26,7 @@ class Options:
     skip_bad: bool = False
     ignore: Sequence[str] = ()
     tile: int | None = None
+    bones: str | None = None
     # search
     metric: str | None = None
     model: str | None = None
@@ -50,8 +52,11 @@ class Options:
             if name in values:
                 values[name] = parser(values[name])
         for name, least in _LEAST.items():
-            if name in values and not (isinstance(values[name], int) and values[name] >= least):
+            if name in values and not (isinstance(values[name], Integral) and values[name] >= least):
                 raise ShoalError(f"{flag(name)} must be a whole number, {least} or more; not {values[name]!r}.")
+        values.update({name: int(values[name]) for name in _LEAST if name in values})
+        if "ray" in values and values.get("device") != "cpu":
+            values.pop("device", None)  # each of the cluster's workers uses the GPU that it is given
         if "time" not in values and "trials" not in values:
             values.update({"trials": DEFAULT_TRIALS} if "epochs" in values else {"time": DEFAULT_SECONDS})
         return cls(**values)
@@ -128,6 +133,7 @@ _PARSERS: dict[str, Any] = {
     "folds": _parse_folds,
     "set": _parse_pins,
     "ignore": _parse_values,
+    "bones": str,
     **dict.fromkeys(["kind", "metric", "model", "swarm", "device"], _parse_name),
 }
 _LEAST = {"split_seed": 0, "seed": 0, "tile": 16, "max_params": 1, "trials": 1, "epochs": 1, "workers": 1}

@@ -62,17 +62,19 @@ def test_refuses_what_is_no_duration(text):
 
 
 @pytest.mark.slow
-def test_the_demo_runs_offline_on_a_terminal(tmp_path):
+@pytest.mark.parametrize(("kind", "metric"), [("segmentation", b"mean IoU"), ("skeleton", b"balanced accuracy")])
+def test_the_demo_runs_offline_on_a_terminal(tmp_path, kind, metric):
     import pty
 
+    (tmp_path / f"runs/demo-{kind}").mkdir(parents=True)  # an earlier demo's folder is left alone
     screen, terminal = pty.openpty()
     env = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "none"), "TERM": "xterm", "COLUMNS": "200"}
-    with subprocess.Popen(command("demo"), cwd=tmp_path, env=env, stdout=terminal, stderr=terminal) as demo:
+    with subprocess.Popen(command("demo", kind), cwd=tmp_path, env=env, stdout=terminal, stderr=terminal) as demo:
         os.close(terminal)
         shown = b""
         while b"Next: " not in shown:
             shown += os.read(screen, 4096)
     os.close(screen)
     assert demo.returncode == 0
-    for part in (b"synthetic", b"left | searching | ", b"best validation mean IoU", b"Test mean IoU 0."):
+    for part in (b"synthetic", b"left | searching | ", b"best validation " + metric, b"Test " + metric):
         assert part in shown

@@ -109,6 +109,12 @@ def test_a_killed_worker_costs_one_trial_and_no_port_is_open(data, tmp_path):
     assert ["worker was killed" in t.user_attrs["cause"] for t in trials if "cause" in t.user_attrs] == [True]
 
 
+def test_workers_are_not_restarted_when_a_network_takes_memory(data, tmp_path):
+    sizes = ["--set=block4_width1=512", "--set=block4_width2=512", "--set=block4_layers=2"]
+    result = run_shoal("fit", data, "--out", tmp_path / "run", "--trials", 4, "--epochs", 1, "--workers", 2, *sizes)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_workers_do_not_outlive_a_killed_fit(data, tmp_path):
     with started([*fit_words(data, tmp_path / "run", trials=10_000), "--workers", 2]) as process:
         wait_until(lambda: ended(tmp_path / "run") >= 2)

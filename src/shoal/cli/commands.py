@@ -33,6 +33,7 @@ SplitSeed = Annotated[int, _option("Data", "Draws another split.", "N")]
 SkipBad = Annotated[bool, _option("Data", "Go on without files that can't be used.", None, "--skip-bad")]
 Ignore = Annotated[list[str] | None, _option("Images", "A mask value or '#RRGGBB' that is no class.", "VALUE")]
 Tile = Annotated[int | None, _option("Images", "The side of training and prediction tiles.", "PIXELS")]
+Bones = Annotated[Path | None, _option("Skeletons", "Your own bones: two joints a line.", "FILE")]
 MetricName = Annotated[str | None, _option("Search", "What to optimise, such as mean_iou.", "NAME", "--metric")]
 Device = Annotated[str | None, _option("Hardware", "cpu, cuda, cuda:N or mps. By default the fastest.", "NAME")]
 
@@ -57,8 +58,9 @@ def demo(kind: Annotated[str, typer.Argument(metavar="KIND")] = "segmentation") 
 
     task = kind_named(kind.lower())
     Path("runs").mkdir(exist_ok=True)
-    home = Path("runs", "demo")
-    home = Path(tempfile.mkdtemp(prefix="demo-", dir="runs")).relative_to(Path.cwd()) if home.exists() else home
+    home = Path("runs", f"demo-{kind.lower()}")
+    if home.exists():
+        home = home.with_name(Path(tempfile.mkdtemp(prefix=f"{home.name}-", dir="runs")).name)
     print(f"Wrote {home / 'data'}: {task.write_demo(home / 'data')}", flush=True)
     _fit(home / "data", home / "run", Options.parse(**task.DEMO_OPTIONS))
 
@@ -73,6 +75,7 @@ def inspect(
     skip_bad: SkipBad = False,
     ignore: Ignore = None,
     tile: Tile = None,
+    bones: Bones = None,
 ) -> None:
     """Show what was found, how it will be split, and every problem, without training."""
     options = dict(locals())
@@ -97,6 +100,7 @@ def fit(
     skip_bad: SkipBad = False,
     ignore: Ignore = None,
     tile: Tile = None,
+    bones: Bones = None,
     metric: MetricName = None,
     model: Annotated[str | None, _option("Search", "The family of networks.", "NAME")] = None,
     swarm: Annotated[str | None, _option("Search", "pso, eoa, afsa, tpe or random.", "NAME")] = None,
@@ -164,4 +168,7 @@ def _fit(data: Path, out: Path | None, options: Options) -> None:
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes the run.")
         raise typer.Exit(130) from None
-    print(printable(f"Next: shoal predict {shlex.quote(str(run.path))} {shlex.quote(str(data))} --out predictions"))
+    from shoal.tasks import kind_named
+
+    predictions = kind_named(run.metrics["kind"]).PREDICTIONS
+    print(printable("Next: " + shlex.join(["shoal", "predict", str(run.path), str(data), "--out", predictions])))

@@ -1,13 +1,18 @@
 """Decoded data, written once and memory-mapped by every trial and worker."""
 
+import hashlib
 import math
 import threading
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from shoal import __version__
+from shoal.files import read_json, write_json
 
 
 class Slot(NamedTuple):
@@ -65,3 +70,27 @@ class CacheWriter:
             with self._path.open("r+b") as file:
                 file.seek(slot.offset + first_row * stored[0].nbytes)
                 file.write(stored.data)
+
+
+def remembered(folder: Path | None, key: list[Any], scan: Callable[[CacheWriter], dict[str, Any]]) -> dict[str, Any]:
+    """What `scan` returns as it fills the folder's "arrays". It runs again only when `key` has changed."""
+    if folder is None:
+        return scan(CacheWriter(None))
+    path, key = folder / "index.json", [__version__, *key]
+    if path.exists() and (index := read_json(path))["key"] == key:
+        return index
+    path.unlink(missing_ok=True)
+    index = {"key": key, **scan(CacheWriter(folder / "arrays"))}
+    write_json(path, index)
+    return index
+
+
+def digest_of(path: Path) -> str:
+    """Of a file's bytes, or of a folder's files. Empty if it can't be read, which its reader will report."""
+    try:
+        if path.is_dir():
+            return "".join(digest_of(inner)[:8] for inner in sorted(path.glob("[!.]*")) if inner.is_file())
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except (OSError, ValueError):
+        return ""

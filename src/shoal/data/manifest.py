@@ -49,21 +49,15 @@ class Manifest:
         """Paths are absolute or relative to the manifest, with either kind of slash."""
         return self.path.parent / cell.replace("\\", "/")
 
-    def subject_column(self, group: str | None) -> str | None:
-        if group is None:
-            return self.find(SUBJECT_COLUMNS)
-        if column_key(group) == "none":
-            return None
-        if column_key(group) not in self._keys:
+    def subjects(self, group: str | None) -> tuple[list[str], list[str]]:
+        """Each row's subject, empty where unknown; and a note on where they come from."""
+        column = self.find(SUBJECT_COLUMNS) if group is None else column_key(group)
+        if column is None or column == "none":
+            return [""] * len(self._table), []
+        if column not in self._keys:
             raise unknown(f"--group column of {self.path}:", group, [*filter(None, self._keys), "none"])
-        return column_key(group)
-
-    def subjects(self, column: str | None) -> list[str]:
-        """Empty where unknown. "P01" and "p01" are one subject, under the first spelling."""
-        if column is None:
-            return [""] * len(self._table)
-        spellings: dict[str, str] = {}
-        return [spellings.setdefault(column_key(cell), cell) for cell in self.cells([column])]
+        note = f"The column {column!r} is taken as the subject (--group none undoes that)."
+        return one_spelling(self.cells([column])), [note]
 
     def splits(self) -> list[str]:
         """Each row's train, val or test; empty where Shoal is to choose."""
@@ -74,3 +68,14 @@ class Manifest:
             if cell and cell.lower() not in SPLIT_WORDS:
                 raise ShoalError(f"{self.path}, row {number}: the split is {cell!r}. Write train, val or test.")
         return [SPLIT_WORDS.get(cell.lower(), "") for cell in cells]
+
+
+def one_spelling(cells: Sequence[str]) -> list[str]:
+    """Makes "P01" and "p01" one name, under the first spelling."""
+    spellings: dict[str, str] = {}
+    return [spellings.setdefault(" ".join(cell.lower().split()), cell) for cell in cells]
+
+
+def refuse_group(folder: Path, group: str | None) -> None:
+    if group and group.lower() != "none":
+        raise ShoalError(f"--group {group} names a column, but {folder} has no labels.csv. Add one that has it.")

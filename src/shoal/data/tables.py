@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from bs4 import UnicodeDammit
 
@@ -24,36 +25,43 @@ def column_key(name: object) -> str:
 
 
 def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
-    """Stripped text cells, indexed by their row number in the file, without empty rows.
-
-    A row that holds one of the `expected` column keys is the header, whatever stands above it.
-    """
-    try:
-        if path.suffix.lower() == ".parquet":
-            table = pd.read_parquet(path).astype("string")
-            table.index = pd.RangeIndex(1, len(table) + 1)
-        elif path.suffix.lower() in WORKBOOKS:
-            table = _read_workbook(path, expected)
-        else:
-            table = _read_delimited(path, expected)
-    except ShoalError:
-        raise
-    except Exception as error:  # each parser has error classes of its own
-        raise ShoalError(f"{path} can't be read as a table: {str(error).strip()}") from None
-    table = table.fillna("").apply(lambda column: column.astype(str).str.strip())
+    """The cells under the header, without empty rows."""
+    cells = read_cells(path, expected)
+    table = cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
     table = table[(table != "").any(axis=1)]
     if table.empty:
         raise ShoalError(f"{path} has no rows under its header.")
     return pd.DataFrame(table)
 
 
-def _read_workbook(path: Path, expected: Collection[str]) -> pd.DataFrame:
+def read_cells(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
+    """Stripped text from the header on, indexed by the row's number in the file.
+
+    A row that holds one of the `expected` column keys is the header, whatever stands above it.
+    """
+    try:
+        if path.suffix.lower() == ".parquet":
+            table = pd.read_parquet(path).astype("string")
+            cells, header = pd.DataFrame([table.columns, *table.to_numpy()]), -1
+        else:
+            cells, header = (_read_workbook if path.suffix.lower() in WORKBOOKS else _read_delimited)(path, expected)
+    except ShoalError:
+        raise
+    except Exception as error:  # each parser has error classes of its own
+        raise ShoalError(f"{path} can't be read as a table: {str(error).strip()}") from None
+    if cells.empty:
+        raise ShoalError(f"{path} is empty.")
+    text = np.frompyfunc(str.strip, 1, 1)(cells.to_numpy(dtype=object, na_value=""))
+    return pd.DataFrame(text, index=pd.RangeIndex(header + 1, header + 1 + len(text)), dtype=object)
+
+
+def _read_workbook(path: Path, expected: Collection[str]) -> tuple[pd.DataFrame, int]:
     cells = pd.read_excel(path, header=None, dtype=str, keep_default_na=False, engine="calamine")
     header = _header_row(cells.head(_TOP_ROWS).to_numpy().tolist(), expected)
-    return _under_header(cells.iloc[header:], header)
+    return cells.iloc[header:], header
 
 
-def _read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
+def _read_delimited(path: Path, expected: Collection[str]) -> tuple[pd.DataFrame, int]:
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if not text.strip():
         raise ShoalError(f"{path} is empty.")
@@ -70,12 +78,12 @@ def _read_delimited(path: Path, expected: Collection[str]) -> pd.DataFrame:
         skiprows=header,
         header=None,
         names=range(max(map(len, top(separator)))),
-        dtype=str,
+        dtype=object,
         keep_default_na=False,
         skip_blank_lines=False,
         skipinitialspace=True,
     )
-    return _under_header(cells, header)
+    return cells, header
 
 
 def _regularity(rows: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[bool, int, int]:
@@ -92,9 +100,3 @@ def _header_row(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
     if named:
         return max(named, key=lambda number: sum(column_key(cell) in expected for cell in rows[number]))
     return next((number for number, count in enumerate(filled) if count > 0.75 * max(filled)), 0)
-
-
-def _under_header(cells: pd.DataFrame, header: int) -> pd.DataFrame:
-    table = cells.iloc[1:].set_axis([name.strip() for name in cells.iloc[0].fillna("")], axis=1)
-    table.index = pd.RangeIndex(header + 2, header + 2 + len(table))
-    return table

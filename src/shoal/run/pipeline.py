@@ -41,7 +41,7 @@ CLOSING_SECONDS = 1.0  # to save a network, reload it and write the report
 
 def run_fit(data: Path, folder: RunFolder, options: Options, started: float, progress: Progress) -> None:
     """The folder must be claimed. `started` is when the command began, by `time.monotonic`."""
-    hardware = Hardware.choose(None if options.ray else options.device)
+    hardware = Hardware.choose(options.device)
     if options.swarm:
         check_swarm(options.swarm)
     clock = Clock(started)
@@ -84,7 +84,7 @@ class _Fit:
     def run(self) -> None:
         if not self.folder.plan.exists():
             write_json(self.folder.plan, self._plan())
-        with executors(self.prepared.trainer, self.options) as (searching, training):
+        with executors(self.prepared.trainer, self.options, self.folder.cache) as (searching, training):
             results = [self._fold(index, searching, training) for index in range(len(self.splits))]
         tested = np.concatenate([split.test for split in self.splits])
         order = tested.argsort()
@@ -102,6 +102,8 @@ class _Fit:
             "validation": {self.metric.name: kept["validation"]},
             "default_validation": {self.metric.name: kept["default_validation"]},
             "winners": kept["winners"],
+            "findings": kept["findings"],
+            "kind": self.inspection.kind,
             "trials": sum(result["trials"] for result in results),
             "folds": len(self.splits) - 1 or None,
             "notes": self.inspection.notes + [note for result in results for note in result["notes"]],
@@ -143,7 +145,7 @@ class _Fit:
             Coordinator(context, proposer, searching).search()
         verdict = finisher.finish(training)
         staged = self._stage(verdict.members, split, home)
-        model, _ = load_model(staged, None if options.ray else options.device)  # what is tested is what was saved
+        model, _ = load_model(staged, options.device)  # what is tested is what was saved
         return {
             "budget": options.budget(),
             "tallies": self.task.test(model, split.test, self.progress).tolist(),
@@ -154,6 +156,7 @@ class _Fit:
             ],
             "trials": len(context.trials.ledger.trials),
             "notes": verdict.notes,
+            "findings": self.task.findings(model, split.final),
         }
 
     def _stage(self, members: list[Member], split: Split, home: Path) -> Path:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import psutil
 import torch
@@ -22,7 +23,7 @@ MOST_WORKERS = 8  # more would move too many members before any result is in
 
 
 @contextmanager
-def executors(trainer: Trainer, options: Options) -> Iterator[tuple[Executor, Executor]]:
+def executors(trainer: Trainer, options: Options, scratch: Path) -> Iterator[tuple[Executor, Executor]]:
     """For the search, and for the final training, which gets all of this machine's cores."""
     with ExitStack() as stack:
         search: Executor
@@ -34,7 +35,7 @@ def executors(trainer: Trainer, options: Options) -> Iterator[tuple[Executor, Ex
             gpus = _gpus(options)
             count = options.workers or _fastest_count(options, gpus)
             final = InProcess(trainer)
-            search = final if count == 1 else LocalWorkers(trainer, count, gpus)
+            search = final if count == 1 else LocalWorkers(trainer, count, gpus, scratch)
         stack.callback(search.cancel)
         yield search, final
 

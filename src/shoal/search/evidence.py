@@ -25,6 +25,7 @@ class Metric:
     of: Callable[[Tallies], NDArray[np.float64]]  # (n, ...) sums -> n scores
     higher_is_better: bool = True
     bounds: tuple[float, float] = (0.0, 1.0)
+    is_share: bool = False  # of samples that are right
 
     def score(self, tallies: Tallies) -> float:
         return float(self.of(tallies.sum(axis=0, keepdims=True))[0])
@@ -48,8 +49,18 @@ def interval(metric: Metric, tallies: Tallies, units: Indices) -> tuple[float, f
     It is the jackknife's standard error with Student's t, which widens as it must when units are few.
     """
     margin = _margin(_leave_one_out(metric, tallies, units), 0.975)
+    if margin == inf:
+        return None
     score = metric.score(tallies)
-    return None if margin == inf else (max(metric.bounds[0], score - margin), min(metric.bounds[1], score + margin))
+    low, high = score - margin, score + margin
+    if metric.is_share:  # never narrower than Wilson's interval, even if every subject has the same score
+        pull = 1.96**2 / len(tallies)
+        reach = (pull * score * (1 - score) + pull**2 / 4) ** 0.5
+        low, high = (
+            min(low, (score + pull / 2 - reach) / (1 + pull)),
+            max(high, (score + pull / 2 + reach) / (1 + pull)),
+        )
+    return max(metric.bounds[0], low), min(metric.bounds[1], high)
 
 
 def clearly_better(metric: Metric, challenger: Tallies, holder: Tallies, units: Indices) -> bool:

@@ -1,16 +1,19 @@
 """Where jobs run: in this process, or in local worker processes."""
 
 import os
+import pickle
 import signal
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from pathlib import Path
 from typing import Any, Protocol
 
 import psutil
 from loky import ProcessPoolExecutor, cpu_count
 
 from shoal.search.contract import Failure, Job, Outcome, Trainer
+from shoal.search.space import Settings
 
 Finished = tuple[int, Outcome | Failure]
 
@@ -55,29 +58,35 @@ class InProcess:
 
 
 class LocalWorkers:
-    """Processes that divide the cores and take one GPU each. Each is a pool of one, so it dies alone."""
+    """Processes that divide the cores and take one GPU each. Each is a pool of one, so it dies alone.
 
-    def __init__(self, trainer: Trainer, count: int, gpus: list[str]) -> None:
+    Jobs and outcomes pass through files in `scratch`: a pipe takes far longer over a large checkpoint.
+    """
+
+    def __init__(self, trainer: Trainer, count: int, gpus: list[str], scratch: Path) -> None:
         self.slots = count
         self._trainer, self._gpus = trainer, gpus
+        self._letters = [scratch.absolute() / f"worker{slot}-{os.getpid()}" for slot in range(count)]
         self._pools: dict[int, Any] = {}
-        self._running: dict[Future[Outcome | Failure], tuple[int, int]] = {}
+        self._running: dict[Future[None], tuple[int, int]] = {}
 
     def submit(self, ticket: int, job: Job) -> None:
         slot = min(set(range(self.slots)) - {slot for slot, _ in self._running.values()})
         for other in set(range(self.slots)) - set(self._pools):
-            self._start(other)
+            self._start(other).submit(_warm_up, job.settings)
+        self._letters[slot].write_bytes(pickle.dumps(job))
         try:
-            future = self._pools[slot].submit(_work, job)
+            future = self._pools[slot].submit(_work, self._letters[slot])
         except BrokenExecutor:  # it died while idle
-            future = self._start(slot).submit(_work, job)
+            future = self._start(slot).submit(_work, self._letters[slot])
         self._running[future] = slot, ticket
 
     def wait(self, timeout: float) -> Finished | None:
         for future in wait(self._running, timeout, FIRST_COMPLETED).done:
             slot, ticket = self._running.pop(future)
             try:
-                return ticket, future.result()
+                future.result()
+                return ticket, pickle.loads(self._letters[slot].read_bytes())
             except BrokenExecutor:
                 self._pools.pop(slot).shutdown(kill_workers=True)
                 return ticket, Failure("its worker was killed, perhaps for lack of memory")
@@ -91,10 +100,10 @@ class LocalWorkers:
     def _start(self, slot: int) -> Any:
         threads = str(max(1, cpu_count(only_physical_cores=True) // self.slots))
         env = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], threads)
+        env["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # or loky takes a larger network for a leak, and restarts
         if self._gpus:
             env["CUDA_VISIBLE_DEVICES"] = self._gpus[slot % len(self._gpus)]
         self._pools[slot] = ProcessPoolExecutor(1, initializer=_begin, initargs=(self._trainer, os.getpid()), env=env)
-        self._pools[slot].submit(int)  # a pool starts its process at the first job; start it now
         return self._pools[slot]
 
 
@@ -116,5 +125,10 @@ def _die_with(coordinator: int) -> None:
         os._exit(1)
 
 
-def _work(job: Job) -> Outcome | Failure:
-    return attempt(_worker["trainer"], job)
+def _warm_up(settings: Settings) -> None:
+    """Starts the process and imports the networks, while the first trial is still measured alone."""
+    _worker["trainer"].size(settings)
+
+
+def _work(letter: Path) -> None:
+    letter.write_bytes(pickle.dumps(attempt(_worker["trainer"], pickle.loads(letter.read_bytes()))))

@@ -16,6 +16,16 @@ def tally(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> Tallies
     return np.array([confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)], dtype=np.float64)
 
 
+def tallies_of(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> Tallies:
+    """For samples that have one label each."""
+    one_hot = np.eye(classes)
+    return np.stack([one_hot[truth] * one_hot[predicted], one_hot[truth], one_hot[predicted]], axis=1)
+
+
+def recall(sums: Tallies) -> Tallies:
+    return np.asarray(sums[..., 0, :] / np.maximum(sums[..., 1, :], 1))
+
+
 def iou(sums: Tallies) -> Tallies:
     hits, truth, predicted = np.moveaxis(sums, -2, 0)
     return np.asarray(hits / np.maximum(truth + predicted - hits, 1))
@@ -43,3 +53,5 @@ def _accuracy(sums: Tallies) -> Tallies:
 MEAN_IOU = Metric("mean_iou", "mean IoU", _mean(iou))
 MEAN_DICE = Metric("mean_dice", "mean Dice", _mean(dice))
 ACCURACY = Metric("accuracy", "accuracy", _accuracy)
+LABEL_ACCURACY = Metric("accuracy", "accuracy", _accuracy, is_share=True)
+BALANCED_ACCURACY = Metric("balanced_accuracy", "balanced accuracy", _mean(recall), is_share=True)

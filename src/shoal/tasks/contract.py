@@ -62,6 +62,9 @@ class Task(Protocol):
     def test(self, model: Any, samples: Indices, progress: Progress) -> Tallies:
         """Score the model as `predict` runs it, from the original files."""
 
+    def findings(self, model: Any, samples: Indices) -> list[str]:
+        """Lines on what the model relies on in these training samples."""
+
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]: ...
 
     def row(self, tally: Tallies) -> dict[str, Any]:
@@ -72,6 +75,7 @@ class Kind(Protocol):
     """The functions of a task's package."""
 
     EXPECTS: str
+    PREDICTIONS: str  # a fitting --out for `predict`
     DEMO_OPTIONS: Mapping[str, Any]
 
     def recognises(self, data: Path) -> bool: ...

@@ -12,17 +12,15 @@ from typing import Any, TypeVar
 import numpy as np
 from loky import cpu_count
 
-from shoal import __version__
-from shoal.data.cache import CacheWriter, MappedFile
+from shoal.data.cache import CacheWriter, MappedFile, digest_of, remembered
 from shoal.data.images.coding import Coding, Labels, infer_coding, written_as_ones
 from shoal.data.images.layout import Layout, choose_layout
 from shoal.data.images.masks import parse_key, read_keys
 from shoal.data.images.pairs import Pair, find_pairs
-from shoal.data.images.rasters import BadImage, Raster, Window
+from shoal.data.images.rasters import Raster, Window
 from shoal.data.images.scan import Decoder, Item, look_at
 from shoal.data.samples import Samples, refuse_or_note
-from shoal.errors import ShoalError, listing
-from shoal.files import read_json, write_json
+from shoal.errors import BadFile, ShoalError, listing
 from shoal.options import Options
 from shoal.progress import Progress
 
@@ -78,21 +76,12 @@ def read_images(
     with ThreadPoolExecutor(min(8, cpu_count())) as pool:
         hashes = list(pool.map(_hash, pairing.pairs))
         fingerprint = hashlib.sha256("".join(hashes).encode()).hexdigest()
-        key = [fingerprint, __version__, pairing.problems, options.lasting()]
-        index = read_json(cache / "index.json") if cache and (cache / "index.json").exists() else {}
-        if index.get("key") != key:
-            if cache:
-                (cache / "index.json").unlink(missing_ok=True)
-            scan = _Scan(pool, options, progress, list(pairing.problems))
-            try:
-                index = {
-                    "key": key,
-                    **scan.run(pairing.pairs, CacheWriter(cache and cache / "arrays"), known),
-                }
-            finally:
-                pool.shutdown(cancel_futures=True)
-            if cache:
-                write_json(cache / "index.json", index)
+        scan = _Scan(pool, options, progress, list(pairing.problems))
+        try:
+            key = [fingerprint, pairing.problems, options.lasting()]
+            index = remembered(cache, key, lambda writer: scan.run(pairing.pairs, writer, known))
+        finally:
+            pool.shutdown(cancel_futures=True)
     return ImageSet(
         pairing.pairs,
         fingerprint,
@@ -158,7 +147,7 @@ class _Scan:
         for count, (row, future) in enumerate(futures.items(), start=1):
             try:
                 results[row] = future.result()
-            except BadImage as problem:
+            except BadFile as problem:
                 self.problems.append(str(problem))
             self.progress.show("reading", f"{verb} {count} of {len(futures)} images")
         return results
@@ -169,14 +158,7 @@ class _Scan:
 
 
 def _hash(pair: Pair) -> str:
-    digests = []
-    for path in (pair.image, pair.mask):
-        try:
-            with path.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-        except (OSError, ValueError):  # the scan names it
-            digests.append("")
-    return ascii([pair.image.name, pair.subject, pair.split, digests])
+    return ascii([pair.image.name, pair.subject, pair.split, digest_of(pair.image), digest_of(pair.mask)])
 
 
 def _name(pair: Pair, item: Item) -> str:

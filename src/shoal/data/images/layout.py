@@ -9,7 +9,8 @@ from statistics import median
 import numpy as np
 from PIL import Image
 
-from shoal.data.images.rasters import BadImage, Header, Pixels, Raster, Window
+from shoal.data.images.rasters import Header, Pixels, Raster, Window
+from shoal.errors import BadFile
 
 PHOTO_SIDE = 512  # larger photos are shrunk to about this many pixels squared
 
@@ -24,7 +25,7 @@ class Layout:
         """How many of the file's bands are data and not transparency."""
         data = header.bands - (header.alpha and header.bands != self.bands)
         if data != self.bands and (data, self.bands) != (1, 3):
-            raise BadImage(f"{header.name}: has {data} band(s), where {self.bands} are needed")
+            raise BadFile(f"{header.name}: has {data} band(s), where {self.bands} are needed")
         return data
 
     def gain(self, header: Header) -> float:

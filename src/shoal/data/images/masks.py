@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.data.images.rasters import BadImage, Raster, Window
-from shoal.errors import ShoalError
+from shoal.data.images.rasters import Raster, Window
+from shoal.errors import BadFile, ShoalError
 
 Keys = NDArray[np.int64]
 
@@ -32,7 +32,7 @@ def read_keys(raster: Raster, window: Window, keep_no_data: bool = False) -> Key
     if header.alpha:  # what is transparent is background
         values = (values[..., :-1] * (values[..., -1:] / max(1, values[..., -1].max()))).round()
     if values.shape[-1] not in (1, 3):
-        raise BadImage(f"{header.name}: a mask needs one band or three colours, and this has {values.shape[-1]}")
+        raise BadFile(f"{header.name}: a mask needs one band or three colours, and this has {values.shape[-1]}")
     if values.dtype.kind == "f":
         values = np.nan_to_num(values, nan=UNLABELLED, posinf=UNLABELLED, neginf=UNLABELLED).clip(-1, COLOUR - 1)
     keys = values[..., 0].astype(np.int64)

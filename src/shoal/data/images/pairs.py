@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shoal.data.images.rasters import SUFFIXES
-from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Manifest, manifest_of
+from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Manifest, manifest_of, refuse_group
 from shoal.errors import ShoalError, listing
 
 MASK_COLUMNS = ("mask", "mask_path")
@@ -56,8 +56,7 @@ def find_pairs(data: Path, group: str | None) -> Pairing:
         return _from_manifest(Manifest(path), group)
     if not data.is_dir():
         raise ShoalError(f"{data} is one file. Give a folder with images/ and masks/, or a manifest.")
-    if group and group.lower() != "none":
-        raise ShoalError(f"--group names a column, but {data} has no labels.csv. Add one: path,mask,{group}.")
+    refuse_group(data, group)
     return _from_folder(data)
 
 
@@ -86,13 +85,11 @@ def find_images(source: Path) -> list[tuple[Path, Path]]:
 
 def _from_manifest(manifest: Manifest, group: str | None) -> Pairing:
     pairing = Pairing()
-    column = manifest.subject_column(group)
-    if column:
-        pairing.notes.append(f"The column {column!r} is taken as the subject (--group none undoes that).")
+    subjects, pairing.notes = manifest.subjects(group)
     cells = (
         manifest.cells(PATH_COLUMNS),
         manifest.cells(MASK_COLUMNS),
-        manifest.subjects(column),
+        subjects,
         manifest.splits(),
     )
     for number, image, mask, subject, split in zip(manifest.row_numbers, *cells, strict=True):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from shoal.errors import ShoalError
+from shoal.errors import BadFile
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".gif")
 STRIP_PIXELS = 2**21
@@ -23,10 +23,6 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", message="Dataset has no geotransform|The given matrix is equal to Affine")
 
 Pixels = NDArray[Any]  # (height, width, bands)
-
-
-class BadImage(ShoalError):
-    """One file is at fault; `--skip-bad` can go on without it."""
 
 
 class Window(NamedTuple):
@@ -207,8 +203,8 @@ def _decoding(name: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise BadImage(f"{name}: no such file") from None
+        raise BadFile(f"{name}: no such file") from None
     except UnidentifiedImageError:
-        raise BadImage(f"{name}: not a PNG, JPEG, TIFF, BMP or WebP image") from None
+        raise BadFile(f"{name}: not a PNG, JPEG, TIFF, BMP or WebP image") from None
     except Exception as error:  # decoders raise many kinds
-        raise BadImage(f"{name}: can't be decoded ({error.__cause__ or error})") from None
+        raise BadFile(f"{name}: can't be decoded ({error.__cause__ or error})") from None

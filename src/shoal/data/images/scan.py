@@ -14,7 +14,8 @@ from shoal.data.images.coding import IGNORED, Coding
 from shoal.data.images.layout import Layout, reduced_shape, resized
 from shoal.data.images.masks import Census, read_keys, take_census
 from shoal.data.images.pairs import Pair
-from shoal.data.images.rasters import BadImage, Header, Raster, Window, open_raster
+from shoal.data.images.rasters import Header, Raster, Window, open_raster
+from shoal.errors import BadFile
 
 BLOCKS_PER_SIDE = 5
 SMALLEST_BLOCK = 16
@@ -143,7 +144,7 @@ def _blocks(scene: Window) -> list[Window]:
 
 def _check_grids(image: Header, mask: Header) -> None:
     if (image.height, image.width) != (mask.height, mask.width):
-        raise BadImage(
+        raise BadFile(
             f"{mask.name}: is {mask.width}x{mask.height}, but its image {image.name} is {image.width}x{image.height}"
         )
     if not (image.place and mask.place and "transform" in image.place and "transform" in mask.place):
@@ -153,4 +154,4 @@ def _check_grids(image: Header, mask: Header) -> None:
     gap = np.subtract(mask.place["transform"], image.place["transform"]).reshape(3, 3)[:2]
     corners = np.array([[0, image.width, 0], [0, 0, image.height], [1, 1, 1]])
     if (len(crs) == 2 and crs[0] != crs[1]) or np.abs(to_image @ gap @ corners).max() > GRID_TOLERANCE:
-        raise BadImage(f"{mask.name}: is on another map grid than {image.name}; reproject it onto the image's")
+        raise BadFile(f"{mask.name}: is on another map grid than {image.name}; reproject it onto the image's")

@@ -18,9 +18,10 @@ from shoal.tasks.segmentation.task import SegmentationTask
 if TYPE_CHECKING:
     from torch import Tensor
 
-__all__ = ["DEMO_OPTIONS", "EXPECTS", "read", "recognises", "restore", "write_demo"]
+__all__ = ["DEMO_OPTIONS", "EXPECTS", "PREDICTIONS", "read", "recognises", "restore", "write_demo"]
 
 EXPECTS = "a folder with images/ and masks/, or a manifest with the columns path and mask"
+PREDICTIONS = "predictions"
 DEMO_OPTIONS = {"time": 45, "set": {"encoder": "none"}}  # from scratch, so nothing is downloaded
 
 

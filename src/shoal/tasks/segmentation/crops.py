@@ -32,7 +32,6 @@ class Crops:
         counts = [max(1, round(np.prod(item.labels.shape) / area)) for item in items]
         self._draws = np.repeat(np.arange(len(items)), counts)
         self.steps_per_epoch: int = ceil(len(self._draws) / settings["batch_size"])
-        self._dtype = np.result_type(*{item.pixels.dtype for item in items})
         self._epoch, self._order = -1, self._draws
 
     def batch(self, step: int, seed: int, rng: np.random.Generator, segmenter: Segmenter) -> tuple[Tensor, Tensor]:
@@ -46,7 +45,7 @@ class Crops:
         pixels, labels = self._cut([self.items[index] for index in chosen], side * self.downscale, rng)
         middle = self.downscale // 2
         device = segmenter.mean.device
-        x = segmenter.standardise(torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).float())
+        x = segmenter.standardise(torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2))
         y = torch.from_numpy(labels[:, None, middle :: self.downscale, middle :: self.downscale]).to(device)
         if side != self.side:
             x = functional.interpolate(x, size=self.side, mode="bilinear")
@@ -56,7 +55,7 @@ class Crops:
 
     def _cut(self, items: Sequence[Item], side: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """An image smaller than the crop is padded as in prediction, and the padding is not labelled."""
-        pixels = np.empty((len(items), side, side, items[0].pixels.shape[-1]), dtype=self._dtype)
+        pixels = np.empty((len(items), side, side, items[0].pixels.shape[-1]), dtype=np.float32)
         labels = np.full((len(items), side, side), IGNORED, dtype=np.uint8)
         for row, item in enumerate(items):
             # Drawn a little past the edges and pushed back, or pixels near an edge would rarely be seen.

@@ -15,9 +15,9 @@ from torch import Tensor
 from shoal.data.images.coding import Coding, Labels
 from shoal.data.images.layout import Layout
 from shoal.data.images.pairs import find_images
-from shoal.data.images.rasters import BadImage, Pixels, Raster, Window, open_raster
+from shoal.data.images.rasters import Pixels, Raster, Window, open_raster
 from shoal.data.images.writing import is_prediction, no_data_key, suffix_for, value_table, write_mask
-from shoal.errors import ShoalError
+from shoal.errors import BadFile, ShoalError
 from shoal.nets import EncoderUNet, Ensemble, Segmenter, UNet
 from shoal.progress import Progress
 from shoal.search.space import Settings
@@ -162,7 +162,7 @@ class SegmentationModel:
                 with open_raster(image) as raster:
                     self.layout.check(raster.header)
                     target = out / relative.with_suffix(suffix_for(raster.header))
-            except BadImage as problem:
+            except BadFile as problem:
                 problems.append(str(problem))
                 continue
             if targets.setdefault(target, image) != image:

@@ -112,6 +112,9 @@ class SegmentationTask:
                     tallies[row] += tally(self.images.truth(index, mask, window), labels, len(self.classes))
         return tallies
 
+    def findings(self, model: "SegmentationModel", samples: Indices) -> list[str]:
+        return []
+
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
         sums = tallies.sum(axis=0)
         columns = zip(self.classes, iou(sums).tolist(), dice(sums).tolist(), sums[1].tolist(), strict=True)

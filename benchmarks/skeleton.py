@@ -1,0 +1,119 @@
+"""Skeleton classification beside aeon's MiniRocket.
+
+    python benchmarks/skeleton.py scores [SEEDS] | long | peer | speed | ablation
+
+Accuracy is on the `split` of each set's labels.csv. Shoal's time is that of the whole command.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from harness import DATA, ROOT, measured, record
+
+SETS = ("pathological_gait", "nw_ucla")
+ABLATIONS = {
+    "default": [],
+    "no attention": ["attention=false"],
+    "no hierarchy": ["pooling=1-1-1"],
+    "fuzzy head": ["head=fuzzy"],
+}
+
+
+def shoal(name, variant, *options):
+    with tempfile.TemporaryDirectory() as run:
+        _, seconds, gigabytes = measured(
+            "-m", "shoal", "fit", DATA / name, "--out", run, "--metric", "accuracy", *options
+        )
+        metrics = json.loads(Path(run, "metrics.json").read_text())
+    scores = {"accuracy": metrics["test"]["accuracy"], "without_copies": metrics["test_without_copies"]}
+    record("skeleton", data=name, tool=f"shoal {variant}", **scores, seconds=seconds, gigabytes=gigabytes,
+           trials=metrics["trials"], winners=[winner["trial"] for winner in metrics["winners"]])  # fmt: skip
+
+
+def peer():
+    """MiniRocket on Shoal's cleaned joints, centred on the first joint and resampled to 64 frames."""
+    from aeon.classification.convolution_based import MiniRocketClassifier
+
+    from shoal.options import Options
+    from shoal.progress import Progress
+    from shoal.run.inspection import inspect_data
+    from shoal.tasks.skeleton.sampling import views
+
+    for name in SETS:
+        with tempfile.TemporaryDirectory() as folder:
+            inspection = inspect_data(DATA / name, Options.parse(), Path(folder), Progress())
+            task, split = inspection.task, inspection.splits[0]
+            x = views(task.skeletons.clips, np.arange(len(task.labels)), 64, 1.0)[0].numpy()
+        x = (x - x[:, :, :1])[:, :, 1:].reshape(len(x), 64, -1).transpose(0, 2, 1)
+        x = x + 1e-5 * np.random.default_rng(0).standard_normal(x.shape)  # it refuses constant channels
+        started = time.monotonic()
+        model = MiniRocketClassifier(n_jobs=-1, random_state=0).fit(x[split.final], task.labels[split.final])
+        accuracy = model.score(x[split.test], task.labels[split.test])
+        record("skeleton", data=name, tool="minirocket", accuracy=accuracy, seconds=round(time.monotonic() - started))
+
+
+def speed():
+    """One layer's forward and backward pass against the literal equations in fp32; and one prediction."""
+    import torch
+
+    import shoal
+    from shoal.data.skeletons.layouts import LAYOUTS
+    from shoal.nets.graph import Graph
+    from shoal.nets.graph_lstm import GraphLSTM, JointAttention
+    from shoal.training.hardware import Hardware
+
+    sys.path.append(str(ROOT / "tests"))
+    from literal import literal_layer
+
+    def milliseconds(work):
+        times = []
+        for _ in range(15):
+            started = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - started)
+        return round(1000 * np.median(times), 1)
+
+    def layer_times(width):
+        cell, attention = GraphLSTM(Graph(25, LAYOUTS[1].bones).subsets(), width, width), JointAttention(width, 25)
+        x = torch.randn(16, 32, 25, width, requires_grad=True)
+
+        def fused():
+            with Hardware.choose("cpu").autocast():
+                states = cell(x)
+                ((1 + attention(states)) * states).sum().backward()
+
+        return {
+            "literal": milliseconds(lambda: literal_layer(cell, attention, x).sum().backward()),
+            "fused": milliseconds(fused),
+        }
+
+    for width in (48, 128):
+        record("skeleton_speed", width=width, milliseconds=layer_times(width))
+    with tempfile.TemporaryDirectory() as run:
+        model = shoal.load(shoal.fit(DATA / SETS[0], out=run, trials=1, epochs=1, quiet=True))
+    path = next((DATA / SETS[0] / "sequences").iterdir())
+    record("skeleton_speed", one_prediction_milliseconds=milliseconds(lambda: model.predict(path)))
+
+
+def scores(seeds="0,1,2"):
+    for seed in seeds.split(","):
+        for name in SETS:
+            shoal(name, f"5m seed {seed}", "--time", "5m", "--seed", seed)
+
+
+def long():
+    shoal("nw_ucla", "20m", "--time", "20m")
+
+
+def ablation():
+    for name in SETS:
+        for variant, pins in ABLATIONS.items():
+            shoal(name, variant, "--trials", 1, "--epochs", 20, *(f"--set={pin}" for pin in pins))
+
+
+if __name__ == "__main__":
+    {part.__name__: part for part in (scores, long, peer, speed, ablation)}[sys.argv[1]](*sys.argv[2:])

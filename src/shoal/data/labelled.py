@@ -1,0 +1,90 @@
+"""Lists labelled files, from a manifest or from a folder for each class."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Manifest, manifest_of, one_spelling, refuse_group
+from shoal.errors import ShoalError
+
+LABEL_COLUMNS = ("label", "class")
+IsSample = Callable[[Path], bool]  # a sample may be a file, or a folder of frames
+
+
+@dataclass(frozen=True)
+class Labelled:
+    path: Path
+    name: str
+    label: str
+    subject: str = ""
+    split: str = ""
+
+
+@dataclass
+class Listing:
+    files: list[Labelled] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing:
+    listing = Listing()
+    if path := manifest_of(data):
+        manifest = Manifest(path)
+        subjects, listing.notes = manifest.subjects(group)
+        cells = manifest.cells(PATH_COLUMNS), one_spelling(manifest.cells(LABEL_COLUMNS)), subjects, manifest.splits()
+        for number, name, label, subject, split in zip(manifest.row_numbers, *cells, strict=True):
+            if name and label:
+                listing.files.append(Labelled(manifest.locate(name), name, label, subject, split))
+            else:
+                listing.problems.append(f"{path.name}, row {number}: there is no {'label' if name else 'path'}")
+        return listing
+    refuse_group(data, group)
+    found = []
+    for sample in walk_samples(data, is_sample):
+        folders = sample.relative_to(data).parts[:-1]
+        classes = [folder for folder in folders if folder.lower() not in SPLIT_WORDS]
+        split = next((SPLIT_WORDS[folder.lower()] for folder in folders if folder.lower() in SPLIT_WORDS), "")
+        if classes:
+            found.append((sample, classes[0], split))
+        else:
+            listing.notes.append(f"Left out {sample.name}, which is in no class's folder.")
+    labels = one_spelling([label for _, label, _ in found])
+    for (sample, _, split), label in zip(found, labels, strict=True):
+        listing.files.append(Labelled(sample, sample.relative_to(data).as_posix(), label, "", split))
+    return listing
+
+
+def list_inputs(source: Path, is_sample: IsSample) -> list[tuple[str, Path]]:
+    """The files to predict, each with the name that its row gets."""
+    path = manifest_of(source)
+    if path and (source.is_dir() or not is_sample(source) or _lists_files(path)):
+        manifest = Manifest(path)
+        return [(cell, manifest.locate(cell)) for cell in manifest.cells(PATH_COLUMNS) if cell]
+    samples = [source] if source.is_file() or is_sample(source) else list(walk_samples(source, is_sample))
+    if not samples:
+        raise ShoalError(f"{source} holds nothing that this model can read.")
+    return [(str(sample), sample) for sample in samples]
+
+
+def walk_samples(root: Path, is_sample: IsSample) -> Iterator[Path]:
+    for folder, inner, names in os.walk(root):
+        visible = sorted((name for name in [*inner, *names] if not name.startswith((".", "__"))), key=natural_order)
+        samples = {name: Path(folder, name) for name in visible if is_sample(Path(folder, name))}
+        yield from samples.values()
+        inner[:] = [name for name in visible if name in inner and name not in samples]
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """Puts "2" before "10"."""
+    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.findall(r"\d{1,18}|\D+", name)]
+
+
+def _lists_files(path: Path) -> bool:
+    """A CSV may be a manifest, or itself a sample."""
+    try:
+        return Manifest(path).find(PATH_COLUMNS) is not None
+    except ShoalError:
+        return False

@@ -1,0 +1,129 @@
+"""Reads and checks a whole set of recordings, and stores them, normalised, in the cache."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.data.cache import CacheWriter, MappedFile, Slot, digest_of, remembered
+from shoal.data.labelled import Labelled, list_labelled
+from shoal.data.samples import refuse_or_note
+from shoal.data.skeletons.body import Body, infer_body
+from shoal.data.skeletons.formats import is_recording, read_recording
+from shoal.errors import BadFile, ShoalError
+from shoal.options import Options
+from shoal.progress import Progress
+
+LOOKED_AT = 64  # recordings that the body is inferred from
+USUAL_RATE = 30.0  # frames a second, where no file says
+
+
+@dataclass(frozen=True)
+class Clips:
+    """Normalised recordings, end to end."""
+
+    source: MappedFile | NDArray[np.float32]
+    shape: tuple[int, int]  # joints, dimensions
+    lengths: NDArray[np.intp]
+    rates: NDArray[np.float64]
+
+    @property
+    def frames(self) -> NDArray[np.float32]:
+        slot = Slot(0, (int(self.lengths.sum()), *self.shape), "float32")
+        return self.source[slot] if isinstance(self.source, MappedFile) else self.source
+
+
+@dataclass(frozen=True)
+class SkeletonSet:
+    files: Sequence[Labelled]
+    fingerprint: str
+    body: Body
+    usual_rate: float
+    clips: Clips  # its frames are there only if a cache was given
+    digests: Sequence[str]
+    notes: Sequence[str]
+    read_seconds: float
+
+
+def read_skeletons(
+    data: Path, options: Options, cache: Path | None, progress: Progress, known: Body | None
+) -> SkeletonSet:
+    progress.show("reading", str(data))
+    listing = list_labelled(data, options.group, is_recording)
+    described = [[file.path.name, file.label, file.subject, file.split, digest_of(file.path)] for file in listing.files]
+    fingerprint = hashlib.sha256(
+        ascii([described, options.bones and digest_of(Path(options.bones))]).encode()
+    ).hexdigest()
+
+    def scan(writer: CacheWriter) -> dict[str, Any]:
+        return _scan(listing.files, list(listing.problems), options, writer, progress, known)
+
+    index = remembered(cache, [fingerprint, listing.problems, options.lasting()], scan)
+    body = Body(**index["body"])
+    usual = float(np.median([rate for rate in index["rates"] if rate] or USUAL_RATE))
+    source = MappedFile(cache / "arrays") if cache else np.zeros(0, dtype=np.float32)
+    clips = Clips(
+        source,
+        (len(body.joints), body.dimensions),
+        np.array(index["lengths"]),
+        np.array([rate or usual for rate in index["rates"]]),
+    )
+    files = [listing.files[row] for row in index["rows"]]
+    return SkeletonSet(
+        files, fingerprint, body, usual, clips, index["digests"], [*listing.notes, *index["notes"]], index["seconds"]
+    )
+
+
+def _scan(
+    files: Sequence[Labelled],
+    problems: list[str],
+    options: Options,
+    writer: CacheWriter,
+    progress: Progress,
+    known: Body | None,
+) -> dict[str, Any]:
+    body = known or _body_of(files, options)
+    started = monotonic()
+    slot = Slot(0, (0, len(body.joints), body.dimensions), "float32")
+    index: dict[str, list[Any]] = {"rows": [], "lengths": [], "rates": [], "digests": []}
+    written = mended = 0
+    for row, file in enumerate(files):
+        progress.show("reading", f"{row} of {len(files)} recordings")
+        try:
+            recording = read_recording(file.path, file.name)
+            positions = body.positions(recording, file.name)
+        except BadFile as problem:
+            problems.append(str(problem))
+            continue
+        mended += len(positions) < len(recording.values) or bool(np.isnan(positions).any())
+        writer.write(slot, written, body.normalised(positions))
+        written += len(positions)
+        digest = hashlib.sha256(positions.astype(np.float32).tobytes()).hexdigest()[:32]
+        for name, value in zip(index, (row, len(positions), recording.rate, digest), strict=True):
+            index[name].append(value)
+    notes = refuse_or_note(problems, options.skip_bad and bool(written))
+    if mended:
+        notes.append(
+            f"{mended} recording(s) have missing or corrupt joints, which are filled in from the frames around."
+        )
+    return {**index, "body": asdict(body), "notes": notes, "seconds": monotonic() - started}
+
+
+def _body_of(files: Sequence[Labelled], options: Options) -> Body:
+    trainable = [file for file in files if file.split != "test"] or files
+    recordings, problems = [], []
+    for row in np.random.default_rng(0).permutation(len(trainable)):
+        try:
+            recordings.append(read_recording(trainable[row].path, trainable[row].name))
+        except BadFile as problem:
+            problems.append(f"\n  {problem}")
+        if len(recordings) == LOOKED_AT:
+            break
+    if not recordings:
+        raise ShoalError(f"No labelled recording can be read.{''.join(sorted(problems)[:20])}")
+    return infer_body(recordings, Path(options.bones) if options.bones else None)

@@ -1,0 +1,87 @@
+"""The common orders of joints, with their bones."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+
+@dataclass(frozen=True)
+class KnownLayout:
+    name: str
+    joints: list[str]
+    chains: str  # joints that follow one another are joined; a comma starts a new chain
+
+    @property
+    def bones(self) -> list[tuple[int, int]]:
+        return [bone for chain in self.chains.split(",") for bone in pairwise(map(int, chain.split()))]
+
+
+def _each_side(*parts: str, sides: tuple[str, str] = ("left", "right")) -> list[str]:
+    return [f"{side}_{part}" for side in sides for part in parts]
+
+
+def _alternating(*parts: str) -> list[str]:
+    return [name for part in parts for name in _each_side(part)]
+
+
+def _hand_chains(first: int) -> str:
+    return ", ".join(" ".join(str(first + n) for n in [0, *range(base, base + 4)]) for base in (1, 5, 9, 13, 17))
+
+
+_RIGHT_FIRST = ("right", "left")
+_HAND = ["wrist"] + [f"{finger}_{n}" for finger in ("thumb", "index", "middle", "ring", "pinky") for n in range(1, 5)]
+_HANDS = _each_side(*(f"hand_{joint}" for joint in _HAND))
+_KINECT_LIMBS = _each_side("shoulder", "elbow", "wrist", "hand") + _each_side("hip", "knee", "ankle", "foot")
+_KINECT_LEGS = "0 12 13 14 15, 0 16 17 18 19"
+_OPENPOSE_ARMS = ["nose", "neck", *_each_side("shoulder", "elbow", "wrist", sides=_RIGHT_FIRST)]
+_OPENPOSE_REST = [
+    *_each_side("hip", "knee", "ankle", sides=_RIGHT_FIRST),
+    "right_eye",
+    "left_eye",
+    "right_ear",
+    "left_ear",
+]
+_BODY_25 = [*_OPENPOSE_ARMS, "pelvis", *_OPENPOSE_REST, *_each_side("big_toe", "small_toe", "heel")]
+_BODY_25_CHAINS = "8 1 0 15 17, 0 16 18, 1 2 3 4, 1 5 6 7, 8 9 10 11 22 23, 11 24, 8 12 13 14 19 20, 14 21"
+_POSE = [
+    "nose",
+    *_each_side("eye_inner", "eye", "eye_outer"),
+    *_alternating("ear", "mouth", "shoulder", "elbow", "wrist", "pinky", "index", "thumb"),
+    *_alternating("hip", "knee", "ankle", "heel", "foot"),
+]
+_POSE_CHAINS = (
+    "0 1 2 3 7, 0 4 5 6 8, 0 9 10, 0 11 12, 11 13 15 17, 15 19, 15 21, 12 14 16 18, 16 20, 16 22, "
+    "11 23 24 12, 23 25 27 29, 27 31, 24 26 28 30, 28 32"
+)
+
+LAYOUTS = [
+    KnownLayout(
+        "Kinect v1",
+        ["pelvis", "spine", "neck", "head", *_KINECT_LIMBS],
+        f"0 1 2 3, 2 4 5 6 7, 2 8 9 10 11, {_KINECT_LEGS}",
+    ),
+    KnownLayout(
+        "Kinect v2",
+        ["pelvis", "spine", "neck", "head", *_KINECT_LIMBS, "chest", *_each_side("hand_tip", "thumb")],
+        f"0 1 20 2 3, 20 4 5 6 7 21, 7 22, 20 8 9 10 11 23, 11 24, {_KINECT_LEGS}",
+    ),
+    KnownLayout(
+        "COCO",
+        ["nose", *_alternating("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")],
+        "3 1 0 2 4, 5 0 6, 9 7 5 6 8 10, 5 11 12 6, 11 13 15, 12 14 16",
+    ),
+    KnownLayout(
+        "OpenPose COCO", _OPENPOSE_ARMS + _OPENPOSE_REST, "16 14 0 15 17, 0 1 2 3 4, 1 5 6 7, 1 8 9 10, 1 11 12 13"
+    ),
+    KnownLayout("BODY_25", _BODY_25, _BODY_25_CHAINS),
+    KnownLayout(
+        "BODY_25 with hands",
+        _BODY_25 + _HANDS,
+        f"{_BODY_25_CHAINS}, 7 25, 4 46, {_hand_chains(25)}, {_hand_chains(46)}",
+    ),
+    KnownLayout("MediaPipe pose", _POSE, _POSE_CHAINS),
+    KnownLayout("MediaPipe hand", _HAND, _hand_chains(0)),
+    KnownLayout("MediaPipe hands", _HANDS, f"0 21, {_hand_chains(0)}, {_hand_chains(21)}"),
+    KnownLayout(
+        "MediaPipe holistic", _POSE + _HANDS, f"{_POSE_CHAINS}, 15 33, 16 54, {_hand_chains(33)}, {_hand_chains(54)}"
+    ),
+]

@@ -1,0 +1,49 @@
+"""Skeletons: a class for each recording of joints over time, by SBGC-LSTM."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shoal.data.labelled import LABEL_COLUMNS, walk_samples
+from shoal.data.manifest import PATH_COLUMNS, Manifest, manifest_of
+from shoal.data.skeletons.body import Body
+from shoal.data.skeletons.dataset import read_skeletons
+from shoal.data.skeletons.formats import is_recording
+from shoal.errors import unknown
+from shoal.options import Options
+from shoal.progress import Progress
+from shoal.tasks.contract import Model, Task
+from shoal.tasks.skeleton.demo import write_demo
+from shoal.tasks.skeleton.task import SkeletonTask
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+__all__ = ["DEMO_OPTIONS", "EXPECTS", "PREDICTIONS", "read", "recognises", "restore", "write_demo"]
+
+EXPECTS = "a folder of recordings for each class, or a manifest with the columns path and label"
+PREDICTIONS = "predictions.csv"
+DEMO_OPTIONS = {"time": 40}
+
+
+def recognises(data: Path) -> bool:
+    if path := manifest_of(data):
+        manifest = Manifest(path)
+        listed = manifest.cells(PATH_COLUMNS) if manifest.find(PATH_COLUMNS) and manifest.find(LABEL_COLUMNS) else []
+        return any(is_recording(manifest.locate(cell)) for cell in listed)
+    return any(sample.parent != data for sample in walk_samples(data, is_recording))
+
+
+def read(
+    data: Path, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None = None
+) -> Task:
+    if options.model not in (None, "sbgc-lstm"):
+        raise unknown("model for skeletons:", options.model, ["sbgc-lstm"])
+    skeletons = read_skeletons(data, options, cache, progress, Body(**spec["body"]) if spec else None)
+    return SkeletonTask(skeletons, options, spec["classes"] if spec else None)
+
+
+def restore(spec: Mapping[str, Any], tensors: "Mapping[str, Tensor]", device: str | None) -> Model:
+    from shoal.tasks.skeleton.model import SkeletonModel
+
+    return SkeletonModel.restore(spec, tensors, device)

@@ -1,0 +1,95 @@
+"""What the swarm searches for SBGC-LSTM, and where it starts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from shoal.data.skeletons.body import Body
+from shoal.errors import ShoalError
+from shoal.search.space import SearchSpace, Setting, Settings, pinned
+from shoal.swarm.space import Categorical, Integer, Real
+
+STREAMS = [
+    "joints+bones+motion",
+    "joints+bones+motion+parts",
+    "bones+motion",
+    "joints+motion",
+    "joints+parts",
+    "joints",
+]
+POOLING = ["1-2-2", "2-2-2", "2-2-1", "2-1-1", "1-1-1"]
+SWITCH = Categorical([False, True])
+# The paper's network and training. EOA still tunes its width, frames, dropout, rules, loss weights and rate.
+PUBLISHED = {
+    "streams": "joints+parts",
+    "pooling": "2-2-2",
+    "head": "fuzzy",
+    "attention": True,
+    "residual": False,
+    "learn_graph": False,
+    "joint_codes": False,
+    "face_forward": False,
+    "window": 1.0,
+    "turn": 0.0,
+    "tilt": 0.0,
+    "stretch": 0.0,
+    "noise": 0.0,
+    "mixup": 0.0,
+    "smoothing": 0.0,
+}
+
+
+def search_space(body: Body, pins: Mapping[str, str], published: bool) -> SearchSpace:
+    can_face = body.dimensions == 3 and bool(body.across)
+    settings = {
+        "streams": Setting(Categorical(STREAMS), STREAMS[0]),
+        "frames": Setting(Integer(12, 64, log=True), 16, limits=(2, 512)),
+        "window": Setting(Real(0.3, 1.0), 0.75, limits=(0.02, 1.0)),
+        "width": Setting(Integer(32, 256, log=True), 48, limits=(8, 1024)),
+        "pooling": Setting(Categorical(POOLING), "2-2-1"),
+        "head": Setting(Categorical(["linear", "fuzzy"]), "linear"),
+        "rules": Setting(Integer(2, 16, log=True), 6, lambda chosen: chosen["head"] == "fuzzy", limits=(1, 64)),
+        "attention": Setting(SWITCH, True),
+        "residual": Setting(SWITCH, True),
+        "learn_graph": Setting(SWITCH, True),
+        "joint_codes": Setting(SWITCH, True),
+        "face_forward": Setting(SWITCH if can_face else Categorical([False]), can_face),
+        "spread": Setting(Real(1e-3, 0.1, log=True), 0.01, limits=(0.0, 10.0)),
+        "focus": Setting(Real(1e-4, 0.01, log=True), 0.001, limits=(0.0, 10.0)),
+        "dropout": Setting(Real(0.0, 0.5), 0.2, limits=(0.0, 0.9)),
+        "smoothing": Setting(Real(0.0, 0.2), 0.1, limits=(0.0, 0.9)),
+        "turn": Setting(Real(0.0, 90.0), 30.0, lambda _: body.dimensions == 3, limits=(0.0, 180.0)),
+        "tilt": Setting(Real(0.0, 30.0), 10.0, limits=(0.0, 180.0)),
+        "stretch": Setting(Real(0.0, 0.3), 0.1, limits=(0.0, 1.0)),
+        "noise": Setting(Real(0.0, 0.03), 0.01, limits=(0.0, 1.0)),
+        "mixup": Setting(Real(0.0, 1.0), 0.2, limits=(0.0, 10.0)),
+        "mirror": Setting(SWITCH, False),
+        "batch_size": Setting(Integer(16, 64, log=True), 32, limits=(2, 1024)),
+        "learning_rate": Setting(Real(5e-4, 2e-2, log=True), 5e-3, limits=(1e-7, 1e9)),
+        "weight_decay": Setting(Real(1e-3, 0.5, log=True), 0.05, limits=(0.0, 10.0)),
+    }
+    # Mirroring swaps the affected side, so it happens only on request. The other switches are for ablations.
+    fixed: dict[str, Any] = {
+        name: settings[name].default for name in ("mirror", "attention", "residual", "joint_codes", "learn_graph")
+    }
+    for name, value in (fixed | PUBLISHED if published else fixed).items():
+        if name not in pins:
+            settings[name] = Setting(Categorical([value]), value)
+    settings = pinned(settings, pins)
+    if (settings["mirror"].free or settings["mirror"].default) and body.mirrored == list(range(len(body.joints))):
+        raise ShoalError("--set mirror needs to know left from right: a known layout, or joints named like left_knee.")
+    smaller: list[Settings] = [{"width": 32}]
+    rival = {"streams": "joints+motion", "window": 0.55, "frames": 12, "width": 64}  # errs elsewhere, so it ensembles
+    return SearchSpace(settings, [rival], smaller)
+
+
+def architecture_of(settings: Settings, body: Body) -> dict[str, Any]:
+    """The arguments that build a network. They are saved, so a model does not depend on the search space."""
+    kept = ("frames", "window", "dropout", "attention", "residual", "learn_graph", "joint_codes")
+    return {
+        **{name: settings[name] for name in kept},
+        "across": body.across if settings["face_forward"] else [],
+        "streams": settings["streams"].split("+"),
+        "width": round(settings["width"] / 8) * 8,
+        "pooling": [int(stride) for stride in settings["pooling"].split("-")],
+        "rules": settings.get("rules", 0),
+    }

@@ -1,0 +1,136 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import shoal
+from shoal import ShoalError
+from shoal.data.skeletons.dataset import Clips
+from shoal.progress import Progress
+from shoal.search.ledger import read_trials
+from shoal.tasks.skeleton.demo import walk, write_demo
+from shoal.tasks.skeleton.sampling import augmented, windows
+
+QUICK = {"trials": 1, "epochs": 1, "set": {"width": 16}, "quiet": True}
+LIMP = walk("limp_left", np.random.default_rng(99))
+
+
+@pytest.fixture(scope="module")
+def walks(tmp_path_factory):
+    home = tmp_path_factory.mktemp("walks")
+    write_demo(home / "data")
+    return shoal.fit(home / "data", out=home / "run", trials=1, epochs=25, set={"width": 32}, quiet=True), home / "data"
+
+
+def class_folders(folder, joints=20):
+    rng = np.random.default_rng(0)
+    for gait in ("normal", "slow"):
+        (folder / gait).mkdir(parents=True)
+        for take in range(6):
+            np.save(folder / gait / f"{take}.npy", walk(gait, rng)[: 1 + 9 * take, :joints])
+    return folder
+
+
+def test_tells_sides_and_speeds_apart_in_people_it_has_not_seen(walks):
+    run, _ = walks
+    assert (run.metrics["metric"], len(run.metrics["subjects"])) == ("balanced_accuracy", 2)
+    assert run.score > 0.8
+    assert run.metrics["interval"][0] < run.score
+    assert run.metrics["findings"][0].startswith("Joints with the most attention")
+    assert shoal.load(run).attention(LIMP).shape[1] == 20
+
+
+def test_predict_writes_labels_in_input_order_and_reproduces_the_test(walks, tmp_path):
+    run, data = walks
+    for _ in range(2):  # its own output may be replaced
+        shoal.load(run).predict_files([data], tmp_path / "out.csv", Progress())
+    rows = {row["path"]: row for row in csv.DictReader((tmp_path / "out.csv").open())}
+    assert list(rows) == [row["path"] for row in csv.DictReader((data / "labels.csv").open())]
+    for tested in csv.DictReader((run.path / "test_predictions.csv").open()):
+        assert rows[tested["path"]]["prediction"] == tested["prediction"]
+        assert sum(map(float, list(rows[tested["path"]].values())[2:])) == pytest.approx(1, abs=1e-4)
+    with pytest.raises(ShoalError, match="not a prediction"):
+        shoal.load(run).predict_files([data], data / "labels.csv", Progress())
+    assert shoal.evaluate(run, data)["test_without_copies"] == pytest.approx(run.score)
+
+
+def test_units_and_the_place_in_the_room_do_not_matter(walks):
+    model = shoal.load(walks[0])
+    np.testing.assert_allclose(
+        model.predict_proba(1000 * (LIMP + np.array([4, 0, -7]))), model.predict_proba(LIMP), atol=1e-4
+    )
+
+
+def test_answers_stay_finite_for_holes_and_single_frames(walks):
+    spoiled = LIMP.copy()
+    spoiled[0], spoiled[-1], spoiled[:, 7] = np.nan, 1e267, 0
+    model = shoal.load(walks[0])
+    assert model.predict(spoiled) == model.predict(LIMP)
+    assert np.isfinite(model.predict_proba([LIMP[:1], LIMP[:3]])).all()
+    with pytest.raises(ShoalError, match="7 joints in 3-D, where 20"):
+        model.predict(LIMP[:, :7])
+
+
+def test_a_model_saved_in_format_1_still_opens():
+    assert shoal.load(Path(__file__).parents[1] / "run/format1_skeleton").predict(LIMP) == "limp_left"
+
+
+def test_resampling_keeps_a_walks_speed():
+    frames = np.concatenate([np.arange(n)[:, None, None] * np.ones((2, 2), np.float32) for n in (31, 121)]).astype(
+        np.float32
+    )
+    clips = Clips(frames, (2, 2), np.array([31, 121]), np.array([30.0, 30.0]))
+    x, seconds = windows(clips, np.arange(2), 8, np.array([1.0, 0.5]), np.array([0.0, 1.0]))
+    torch.testing.assert_close(x.diff(dim=1) / seconds[:, None, None, None], torch.full((2, 7, 2, 2), 30.0))
+
+
+def test_mirroring_happens_only_on_request(walks):
+    run, _ = walks
+    assert "mirror" not in read_trials(run.path / "study.db")[0].params
+    still = {**run.metrics["winners"][0]["settings"], "turn": 0, "tilt": 0, "stretch": 0, "noise": 0}
+    x, body = torch.tensor(LIMP, dtype=torch.float32).expand(8, -1, -1, -1), shoal.load(run).body
+    torch.testing.assert_close(augmented(x, body, still, np.random.default_rng(0)), x)
+    heights = augmented(x, body, {**still, "mirror": True}, np.random.default_rng(0))[:, 0, 14, 1]  # the left ankle
+    assert set(heights.tolist()) == {x[0, 0, 14, 1].item(), x[0, 0, 18, 1].item()}
+
+
+def test_seven_joints_and_the_users_bones_train_from_class_folders(tmp_path):
+    (tmp_path / "bones.txt").write_text("0,1\n1,2\n2,3\n2,4\n4,5\n5,6\n")
+    data = class_folders(tmp_path / "data", joints=7)
+    run = shoal.fit(data, out=tmp_path / "run", bones=tmp_path / "bones.txt", **{**QUICK, "trials": 7})
+    assert shoal.load(run).predict(data / "slow/0.npy") in ("normal", "slow")
+    assert {trial.state.name for trial in read_trials(run.path / "study.db")} <= {"COMPLETE", "PRUNED"}
+
+
+def test_the_published_network_starts_its_fuzzy_rules(tmp_path, monkeypatch):
+    monkeypatch.setattr("shoal.tasks.skeleton.trainer.RULES_AT_STEP", 2)
+    run = shoal.fit(class_folders(tmp_path / "data"), out=tmp_path / "run", published=True, **{**QUICK, "epochs": 4})
+    network = shoal.load(run).network.members[0].network
+    assert not network.residual
+    assert network.heads[0].centres.std() > 0.1
+
+
+def test_empty_and_odd_files_are_named(tmp_path):
+    data = class_folders(tmp_path / "data")
+    np.save(data / "slow/empty.npy", np.zeros((9, 20, 3)))
+    np.save(data / "slow/short.npy", LIMP[:, :7])
+    with pytest.raises(ShoalError, match=r"(?s)slow/empty\.npy: nobody is in any frame.*slow/short\.npy: has 7 joints"):
+        shoal.inspect(data)
+    assert "12 recordings" in str(shoal.inspect(data, skip_bad=True))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("nw_ucla", ["Kinect v1 layout; the vertical axis is y", "95 test sample(s) copy training ones"]),
+        ("pathological_gait", ["Kinect v2 layout; the vertical axis is z", "missing or corrupt joints"]),
+    ],
+)
+def test_real_data_is_understood_and_learned(real_data, tmp_path, capsys, name, said):
+    run = shoal.fit(real_data / name, out=tmp_path / "run", trials=1, epochs=5)
+    output = capsys.readouterr().out
+    assert [part for part in said if part not in output] == []
+    assert run.score > 0.65
