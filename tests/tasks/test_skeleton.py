@@ -38,8 +38,15 @@ def test_tells_sides_and_speeds_apart_in_people_it_has_not_seen(walks):
     assert (run.metrics["metric"], len(run.metrics["subjects"])) == ("balanced_accuracy", 2)
     assert run.score > 0.8
     assert run.metrics["interval"][0] < run.score
-    assert run.metrics["findings"][0].startswith("Joints with the most attention")
+    assert run.metrics["findings"][0].startswith("Attention")
     assert shoal.load(run).attention(LIMP).shape[1] == 20
+
+
+@pytest.mark.parametrize(("ankle", "said"), [(0.51, "singles none out"), (0.9, "highest on: left_ankle 0.90")])
+def test_joints_are_named_only_when_attention_tells_them_apart(walks, monkeypatch, ankle, said):
+    model = shoal.load(walks[0])
+    monkeypatch.setattr(type(model), "attention", lambda *_: np.where(np.arange(20) == 14, ankle, 0.5)[None])
+    assert said in shoal.inspect(walks[1]).task.findings(model, np.arange(3))[0]
 
 
 def test_predict_writes_labels_in_input_order_and_reproduces_the_test(walks, tmp_path):

@@ -26,9 +26,10 @@ class FuzzyHead(nn.Module):
         x = self.embed(features).float()
         rules = len(self.weights)
         gaps = (x[:, None] - self.centres.view(rules, -1)) ** 2 / (2 * self.log_variances.view(rules, -1).exp())
-        firing: Tensor = (-gaps.mean(dim=-1)).softmax(dim=-1)
+        firing = (-gaps.mean(dim=-1)).softmax(dim=-1)
         answers = nn.functional.linear(x, self.weights.flatten(0, 1), self.biases).unflatten(1, (rules, -1))
-        return (firing[..., None] * answers).sum(dim=1)
+        logits: Tensor = (firing[..., None] * answers).sum(dim=1)
+        return logits
 
     @torch.no_grad()
     def start_rules(self, features: Tensor) -> None:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from shoal.tasks.skeleton.trainer import SkeletonTrainer
 
 RARE = 5  # samples of a class, under which its score means little
+EVEN = 0.05  # a range of attention that is too small to mean anything
 EXPLAINED = 48  # recordings whose attention is summed up
 
 
@@ -91,12 +92,10 @@ class SkeletonTask:
         attention = np.mean(
             [model.attention(self.skeletons.files[index].path).mean(axis=0) for index in chosen], axis=0
         )
+        if np.ptp(attention) < EVEN:
+            return [f"Attention is about {attention.mean():.2f} on every joint, so it singles none out."]
         joints = [f"{model.body.joints[joint]} {attention[joint]:.2f}" for joint in np.argsort(-attention)[:6]]
-        return (
-            [f"Joints with the most attention (the mean is {attention.mean():.2f}): {', '.join(joints)}"]
-            if np.ptp(attention)
-            else []
-        )
+        return [f"Attention averages {attention.mean():.2f}, and is highest on: {', '.join(joints)}"]
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
         return {
