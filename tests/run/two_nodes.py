@@ -47,6 +47,7 @@ def main(seal, run, *command):
                 time.sleep(0.02)
             Path(run, "cache", "arrays").unlink()  # from here on, a node that read this disk would fail
             time.sleep(0.3)
+            assert fit.poll() is None
             cluster.remove_node(second, allow_graceful=False)
         return fit.returncode
     finally:
