@@ -84,7 +84,7 @@ class _Fit:
     def run(self) -> None:
         if not self.folder.plan.exists():
             write_json(self.folder.plan, self._plan())
-        with executors(self.prepared.trainer, self.options, self.folder.cache) as (searching, training):
+        with executors(self.prepared.trainer, self.options) as (searching, training):
             results = [self._fold(index, searching, training) for index in range(len(self.splits))]
         tested = np.concatenate([split.test for split in self.splits])
         order = tested.argsort()

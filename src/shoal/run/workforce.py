@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import psutil
 import torch
@@ -23,7 +22,7 @@ MOST_WORKERS = 8  # more would move too many members before any result is in
 
 
 @contextmanager
-def executors(trainer: Trainer, options: Options, scratch: Path) -> Iterator[tuple[Executor, Executor]]:
+def executors(trainer: Trainer, options: Options) -> Iterator[tuple[Executor, Executor]]:
     """For the search, and for the final training, which gets all of this machine's cores."""
     with ExitStack() as stack:
         search: Executor
@@ -35,7 +34,7 @@ def executors(trainer: Trainer, options: Options, scratch: Path) -> Iterator[tup
             gpus = _gpus(options)
             count = options.workers or _fastest_count(options, gpus)
             final = InProcess(trainer)
-            search = final if count == 1 else LocalWorkers(trainer, count, gpus, scratch)
+            search = final if count == 1 else LocalWorkers(trainer, count, gpus)
         stack.callback(search.cancel)
         yield search, final
 

@@ -1,12 +1,10 @@
 """Where jobs run: in this process, or in local worker processes."""
 
 import os
-import pickle
 import signal
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from pathlib import Path
 from typing import Any, Protocol
 
 import psutil
@@ -58,35 +56,29 @@ class InProcess:
 
 
 class LocalWorkers:
-    """Processes that divide the cores and take one GPU each. Each is a pool of one, so it dies alone.
+    """Processes that divide the cores and take one GPU each. Each is a pool of one, so it dies alone."""
 
-    Jobs and outcomes pass through files in `scratch`: a pipe takes far longer over a large checkpoint.
-    """
-
-    def __init__(self, trainer: Trainer, count: int, gpus: list[str], scratch: Path) -> None:
+    def __init__(self, trainer: Trainer, count: int, gpus: list[str]) -> None:
         self.slots = count
         self._trainer, self._gpus = trainer, gpus
-        self._letters = [scratch.absolute() / f"worker{slot}-{os.getpid()}" for slot in range(count)]
         self._pools: dict[int, Any] = {}
-        self._running: dict[Future[None], tuple[int, int]] = {}
+        self._running: dict[Future[Outcome | Failure], tuple[int, int]] = {}
 
     def submit(self, ticket: int, job: Job) -> None:
         slot = min(set(range(self.slots)) - {slot for slot, _ in self._running.values()})
         for other in set(range(self.slots)) - set(self._pools):
             self._start(other).submit(_warm_up, job.settings)
-        self._letters[slot].write_bytes(pickle.dumps(job))
         try:
-            future = self._pools[slot].submit(_work, self._letters[slot])
+            future = self._pools[slot].submit(_work, job)
         except BrokenExecutor:  # it died while idle
-            future = self._start(slot).submit(_work, self._letters[slot])
+            future = self._start(slot).submit(_work, job)
         self._running[future] = slot, ticket
 
     def wait(self, timeout: float) -> Finished | None:
         for future in wait(self._running, timeout, FIRST_COMPLETED).done:
             slot, ticket = self._running.pop(future)
             try:
-                future.result()
-                return ticket, pickle.loads(self._letters[slot].read_bytes())
+                return ticket, future.result()
             except BrokenExecutor:
                 self._pools.pop(slot).shutdown(kill_workers=True)
                 return ticket, Failure("its worker was killed, perhaps for lack of memory")
@@ -130,5 +122,5 @@ def _warm_up(settings: Settings) -> None:
     _worker["trainer"].size(settings)
 
 
-def _work(letter: Path) -> None:
-    letter.write_bytes(pickle.dumps(attempt(_worker["trainer"], pickle.loads(letter.read_bytes()))))
+def _work(job: Job) -> Outcome | Failure:
+    return attempt(_worker["trainer"], job)
