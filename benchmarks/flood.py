@@ -85,13 +85,17 @@ def step():
     from shoal.options import Options
     from shoal.progress import Progress
     from shoal.run.inspection import inspect_data
+    from shoal.tasks.contract import Setup
     from shoal.tasks.segmentation.trainer import segmentation_loss
     from shoal.training.hardware import Hardware
     from shoal.training.loop import Training
 
     with tempfile.TemporaryDirectory() as folder:
         inspection = inspect_data(TILES, Options.parse(), Path(folder), Progress())
-        prepared, train = inspection.task.prepare(None, Progress()), inspection.splits[0].final
+        prepared, train = (
+            inspection.task.prepare(Setup(None, inspection.splits, Path(), Path()), Progress()),
+            inspection.splits[0].final,
+        )
         space = inspection.task.space(prepared, train)
         networks = [{}, *space.rivals, {"encoder": "none"}]
         for side, changes in [(side, changes) for side in (128, 256) for changes in networks]:

@@ -31,7 +31,8 @@ def shoal(name, variant, *options):
         metrics = json.loads(Path(run, "metrics.json").read_text())
     scores = {"accuracy": metrics["test"]["accuracy"], "without_copies": metrics["test_without_copies"]}
     record("skeleton", data=name, tool=f"shoal {variant}", **scores, seconds=seconds, gigabytes=gigabytes,
-           trials=metrics["trials"], winners=[winner["trial"] for winner in metrics["winners"]])  # fmt: skip
+           trials=metrics["trials"], winners=[winner["trial"] for winner in metrics["winners"]],
+           findings=metrics["findings"])  # fmt: skip
 
 
 def peer():
@@ -41,18 +42,18 @@ def peer():
     from shoal.options import Options
     from shoal.progress import Progress
     from shoal.run.inspection import inspect_data
-    from shoal.tasks.skeleton.sampling import views
+    from shoal.tasks.sequences.sampling import views
 
     for name in SETS:
         with tempfile.TemporaryDirectory() as folder:
             inspection = inspect_data(DATA / name, Options.parse(), Path(folder), Progress())
             task, split = inspection.task, inspection.splits[0]
-            x = views(task.skeletons.clips, np.arange(len(task.labels)), 64, 1.0)[0].numpy()
+            x = views(task.skeletons.clips, np.arange(len(task.samples)), 64, 1.0)[0].numpy()
         x = (x - x[:, :, :1])[:, :, 1:].reshape(len(x), 64, -1).transpose(0, 2, 1)
         x = x + 1e-5 * np.random.default_rng(0).standard_normal(x.shape)  # it refuses constant channels
         started = time.monotonic()
-        model = MiniRocketClassifier(n_jobs=-1, random_state=0).fit(x[split.final], task.labels[split.final])
-        accuracy = model.score(x[split.test], task.labels[split.test])
+        model = MiniRocketClassifier(n_jobs=-1, random_state=0).fit(x[split.final], task.labels.numbers[split.final])
+        accuracy = model.score(x[split.test], task.labels.numbers[split.test])
         record("skeleton", data=name, tool="minirocket", accuracy=accuracy, seconds=round(time.monotonic() - started))
 
 

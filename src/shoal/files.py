@@ -55,6 +55,16 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
 
 
+def refuse_to_overwrite(out: Path, header: bytes) -> None:
+    """Only an earlier prediction, which starts with this header, may be replaced."""
+    if out.is_file():
+        with out.open("rb") as file:
+            if file.read(len(header)) == header:
+                return
+    if out.exists():
+        raise ShoalError(f"--out {out} exists and is not a prediction of Shoal's. Name a new CSV file.")
+
+
 def _inert(cell: Any) -> Any:
     if not (isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))):
         return cell

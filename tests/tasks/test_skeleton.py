@@ -7,11 +7,12 @@ import torch
 
 import shoal
 from shoal import ShoalError
-from shoal.data.skeletons.dataset import Clips
+from shoal.data.sequences import Clips
 from shoal.progress import Progress
 from shoal.search.ledger import read_trials
+from shoal.tasks.sequences.sampling import windows
 from shoal.tasks.skeleton.demo import walk, write_demo
-from shoal.tasks.skeleton.sampling import augmented, windows
+from shoal.tasks.skeleton.trainer import augmented
 
 QUICK = {"trials": 1, "epochs": 1, "set": {"width": 16}, "quiet": True}
 LIMP = walk("limp_left", np.random.default_rng(99))
@@ -38,15 +39,19 @@ def test_tells_sides_and_speeds_apart_in_people_it_has_not_seen(walks):
     assert (run.metrics["metric"], len(run.metrics["subjects"])) == ("balanced_accuracy", 2)
     assert run.score > 0.8
     assert run.metrics["interval"][0] < run.score
-    assert run.metrics["findings"][0].startswith("Attention")
     assert shoal.load(run).attention(LIMP).shape[1] == 20
 
 
-@pytest.mark.parametrize(("ankle", "said"), [(0.51, "singles none out"), (0.9, "highest on: left_ankle 0.90")])
-def test_joints_are_named_only_when_attention_tells_them_apart(walks, monkeypatch, ankle, said):
-    model = shoal.load(walks[0])
-    monkeypatch.setattr(type(model), "attention", lambda *_: np.where(np.arange(20) == 14, ankle, 0.5)[None])
-    assert said in shoal.inspect(walks[1]).task.findings(model, np.arange(3))[0]
+def test_the_joint_that_gives_the_label_away_is_named_first(tmp_path):
+    rng = np.random.default_rng(0)
+    for take in range(40):
+        joints = walk("normal", rng)
+        joints[:, 11, 1] += 0.05 * (take % 2)  # the right hand is held higher
+        (tmp_path / f"data/{take % 2}").mkdir(parents=True, exist_ok=True)
+        np.save(tmp_path / f"data/{take % 2}/{take}.npy", joints)
+    run = shoal.fit(tmp_path / "data", out=tmp_path / "run", **{**QUICK, "epochs": 50})
+    assert run.metrics["findings"][0].startswith("The joints that move the answers most: right_hand")
+    assert shoal.load(run).influence(tmp_path / "data/1/1.npy").argmax() == 11
 
 
 def test_predict_writes_labels_in_input_order_and_reproduces_the_test(walks, tmp_path):
@@ -112,7 +117,7 @@ def test_seven_joints_and_the_users_bones_train_from_class_folders(tmp_path):
 
 
 def test_the_published_network_starts_its_fuzzy_rules(tmp_path, monkeypatch):
-    monkeypatch.setattr("shoal.tasks.skeleton.trainer.RULES_AT_STEP", 2)
+    monkeypatch.setattr("shoal.tasks.sequences.trainer.RULES_AT_STEP", 2)
     run = shoal.fit(class_folders(tmp_path / "data"), out=tmp_path / "run", published=True, **{**QUICK, "epochs": 4})
     network = shoal.load(run).network.members[0].network
     assert not network.residual

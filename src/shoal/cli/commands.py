@@ -126,13 +126,14 @@ def predict(
     run: RunPath,
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, folders or a manifest.")],
     out: Annotated[Path, typer.Option(help="Where the predictions go.", metavar="PATH")],
+    top: Annotated[int | None, typer.Option(help="Also list the N likeliest labels.", metavar="N", min=1)] = None,
     device: Device = None,
 ) -> None:
     """Apply a run's model to new inputs."""
     from shoal import api
 
     with display() as progress:
-        progress.say(api.load(run, device).predict_files(inputs, out, progress))
+        progress.say(api.load(run, device).predict_files(inputs, out, progress, top))
 
 
 @app.command()

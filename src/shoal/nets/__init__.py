@@ -1,9 +1,10 @@
 """Plain torch modules. Nothing here reads or writes a file."""
 
+from shoal.nets.bilstm import BiLSTM
 from shoal.nets.ensemble import Ensemble
 from shoal.nets.movement import MovementClassifier
 from shoal.nets.sbgc_lstm import SBGCLSTM
 from shoal.nets.segmenter import Segmenter
 from shoal.nets.unet import EncoderUNet, UNet
 
-__all__ = ["SBGCLSTM", "EncoderUNet", "Ensemble", "MovementClassifier", "Segmenter", "UNet"]
+__all__ = ["SBGCLSTM", "BiLSTM", "EncoderUNet", "Ensemble", "MovementClassifier", "Segmenter", "UNet"]

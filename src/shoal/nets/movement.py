@@ -6,15 +6,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from shoal.nets.bilstm import BiLSTM
 from shoal.nets.graph import Graph
 from shoal.nets.sbgc_lstm import SBGCLSTM
+from shoal.nets.sequence import SequenceClassifier
 
 
-class MovementClassifier(nn.Module):
-    """Samples a clip in time, turns it to face one way, derives the input streams, and runs SBGC-LSTM.
+class MovementClassifier(SequenceClassifier):
+    """Turns a clip to face one way, derives the input streams, and runs SBGC-LSTM or a BiLSTM.
 
     `across` holds pairs of joints from right to left; without any, clips are not turned. Motion is in
-    distance a second, so a walk keeps its speed however many frames it is sampled to.
+    distance a second, so a walk keeps its speed however many frames it is sampled to. `hands` holds the left
+    and the right hand's joints, wrist first. With `twins`, each joint's twin on the other side, a clip in
+    which the left hand leads is mirrored.
     """
 
     parents: Tensor
@@ -30,24 +34,29 @@ class MovementClassifier(nn.Module):
         streams: Sequence[str],
         frames: int,
         window: float,
+        hands: Sequence[Sequence[int]] = (),
+        twins: Sequence[int] = (),
+        family: str = "sbgc-lstm",
         **network: Any,
     ) -> None:
         super().__init__()
         graph = Graph(joints, bones)
         self.centre, self.vertical, self.streams = graph.centre, vertical, list(streams)
         self.across = [list(side) for side in zip(*across, strict=True)] if dimensions == 3 else []
+        self.hands, self.twins = [list(hand) for hand in hands], list(twins)
         self.frames, self.window = frames, window
         self.register_buffer("parents", graph.parents())
         self.register_buffer("part_means", graph.part_means())
-        self.standardise = nn.BatchNorm1d(joints * dimensions * len(streams), eps=1e-4)
-        self.network = SBGCLSTM(joints, bones, dimensions * len(streams), **network)
+        channels = dimensions * len(streams)
+        self.standardise = nn.BatchNorm1d(joints * channels, eps=1e-4)
+        self.network = (
+            BiLSTM(joints * channels, **network) if family == "bilstm" else SBGCLSTM(joints, bones, channels, **network)
+        )
 
-    def forward(self, clips: Tensor, seconds: Tensor) -> Tensor:
-        """(batch, frames, joints, dimensions), and the seconds between frames -> (batch, classes)"""
-        probabilities: Tensor = self.network(self.features(self.facing_forward(clips), seconds))
-        return probabilities
-
-    def facing_forward(self, clips: Tensor) -> Tensor:
+    def aligned(self, clips: Tensor) -> Tensor:
+        if self.twins:
+            left_leads = leads(clips[:, :, self.hands[0]], clips[:, :, self.hands[1]])
+            clips = torch.where(left_leads[:, None, None, None], mirrored(clips, self.twins, 0), clips)
         if not self.across:
             return clips
         first, second = (self.vertical + 1) % 3, (self.vertical + 2) % 3
@@ -65,10 +74,31 @@ class MovementClassifier(nn.Module):
         if name == "motion":
             steps = clips.diff(dim=1) / seconds[:, None, None, None]
             return torch.cat([steps[:, :1], steps], dim=1)
-        if name == "bones":
-            return clips - clips[:, :, self.parents]
+        if name in ("bones", "directions"):
+            bones = clips - clips[:, :, self.parents]
+            return bones if name == "bones" else bones * ((bones * bones).sum(dim=-1, keepdim=True) + 1e-4).rsqrt()
         centred = clips - clips[:, :, self.centre, None]
+        if name == "hands":  # each hand's shape, wherever it is and however near the camera
+            for hand in self.hands:
+                shape = clips[:, :, hand] - clips[:, :, hand[:1]]
+                centred[:, :, hand] = shape * ((shape * shape).mean(dim=(2, 3), keepdim=True) + 1e-3).rsqrt()
         return self.part_means @ centred if name == "parts" else centred
+
+
+def leads(hand: Tensor, other: Tensor) -> Tensor:
+    """For each clip, whether this hand is held higher and moved more than the other. In a picture, y runs down."""
+
+    def effort(joints: Tensor) -> Tensor:
+        middle = joints.mean(dim=2)
+        return (middle - middle.mean(dim=1, keepdim=True)).abs().mean(dim=1).sum(dim=-1) - middle[..., 1].mean(dim=1)
+
+    return effort(hand) > effort(other)
+
+
+def mirrored(clips: Tensor, twins: Sequence[int], axis: int) -> Tensor:
+    signs = torch.ones(clips.shape[-1], device=clips.device)
+    signs[axis] = -1
+    return clips[:, :, list(twins)] * signs
 
 
 def rotated(clips: Tensor, angles: Tensor, first: int, second: int) -> Tensor:

@@ -1,6 +1,8 @@
 """SBGC-LSTM: graph-convolutional LSTMs with attention, over a temporal hierarchy."""
 
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
 import torch
@@ -44,7 +46,7 @@ class SBGCLSTM(nn.Module):
         joint_codes: bool = False,
     ) -> None:
         super().__init__()
-        self.pooling, self.residual = list(pooling), residual
+        self.joints, self.pooling, self.residual = joints, list(pooling), residual
         subsets = Graph(joints, bones).subsets()
         self.embed = nn.Linear(channels, width // 2)
         self.joint_codes = nn.Parameter(0.3 * torch.randn(joints, width // 2)) if joint_codes else None
@@ -108,6 +110,12 @@ class SBGCLSTM(nn.Module):
             loss = loss + spread * ((1 - a.mean(dim=0)) ** 2).sum(dim=-1).mean()  # every joint gets attention
             loss = loss + focus * (a.sum(dim=-1) ** 2).mean()  # few joints at a time
         return loss
+
+    def cost(self, frames: int) -> float:
+        """Of reading one clip, in multiply-adds. Elementwise work is counted as 64 more inputs to each unit."""
+        steps = frames * (2 + sum(6 / stride for stride in accumulate(self.pooling, mul)))  # three subsets, twice
+        width = self.even_out.hidden_size
+        return float(steps * self.joints * 4 * width * (width + 64))
 
     @torch.no_grad()
     def start_rules(self, x: Tensor) -> None:

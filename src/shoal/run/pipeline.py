@@ -4,7 +4,7 @@ import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from math import inf
 from pathlib import Path
@@ -34,6 +34,7 @@ from shoal.search.final import Finisher, best_so_far
 from shoal.search.ledger import Ledger
 from shoal.search.proposer import Proposer, check_swarm, within
 from shoal.search.trials import Trials
+from shoal.tasks.contract import Setup
 from shoal.training.hardware import Hardware
 
 CLOSING_SECONDS = 1.0  # to save a network, reload it and write the report
@@ -78,7 +79,13 @@ class _Fit:
         self.metric = metric_named(self.task, self.options.metric)
         self.swarm = self.options.swarm or self.task.default_swarm
         earlier = self.folder.read_plan()["choices"] if self.folder.plan.exists() else None
-        self.prepared = self.task.prepare(earlier, self.progress)
+        self.prepared = self.task.prepare(
+            Setup(earlier, self.splits, self.folder.path, self.folder.cache), self.progress
+        )
+        if self.prepared.has_learned:
+            self.splits = [replace(split, folds=split.folds[:1]) for split in self.splits]
+        for note in self.prepared.notes:
+            self.progress.say(f"Note: {note}")
         self._clocked = -inf
 
     def run(self) -> None:
@@ -106,7 +113,11 @@ class _Fit:
             "kind": self.inspection.kind,
             "trials": sum(result["trials"] for result in results),
             "folds": len(self.splits) - 1 or None,
-            "notes": self.inspection.notes + [note for result in results for note in result["notes"]],
+            "notes": [
+                *self.inspection.notes,
+                *self.prepared.notes,
+                *(note for one in results for note in one["notes"]),
+            ],
             "finishes": finishes + 1,
             "budget": self.options.budget(),
             "seconds": round(self.clock.now(), 1),

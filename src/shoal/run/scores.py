@@ -39,16 +39,13 @@ def summarise(task: Task, metric: Metric, tested: Indices, tallies: Tallies, cop
 
 
 def rows(task: Task, metric: Metric, tested: Indices, tallies: Tallies) -> list[dict[str, Any]]:
-    samples = task.samples
-    return [
-        {
-            "path": samples.names[i],
-            "subject": samples.subjects[i],
-            metric.name: metric.score(tally[None]),
-            **task.row(tally),
-        }
-        for i, tally in zip(tested, tallies, strict=True)
-    ]
+    columns = {
+        "path": [task.samples.names[index] for index in tested],
+        "subject": [task.samples.subjects[index] for index in tested],
+        metric.name: metric.of(tallies).tolist(),
+        **task.columns(tallies),
+    }
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
 def score_lines(metrics: Mapping[str, Any]) -> list[str]:

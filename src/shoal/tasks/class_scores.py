@@ -16,12 +16,6 @@ def tally(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> Tallies
     return np.array([confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)], dtype=np.float64)
 
 
-def tallies_of(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> Tallies:
-    """For samples that have one label each."""
-    one_hot = np.eye(classes)
-    return np.stack([one_hot[truth] * one_hot[predicted], one_hot[truth], one_hot[predicted]], axis=1)
-
-
 def recall(sums: Tallies) -> Tallies:
     return np.asarray(sums[..., 0, :] / np.maximum(sums[..., 1, :], 1))
 

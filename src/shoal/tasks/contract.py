@@ -27,14 +27,24 @@ class Model(Protocol):
 
     def predict(self, source: Any) -> Any: ...
 
-    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress) -> str:
+    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, top: int | None = None) -> str:
         """Write the answers, and return a line that says what was written."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    earlier: Mapping[str, Any] | None  # the choices of the command that started the run
+    splits: Sequence[Split]  # the last is that of the model that is kept
+    home: Path  # the run folder
+    cache: Path  # within it, for what can be made again
 
 
 @dataclass(frozen=True)
 class Prepared:
     trainer: Trainer
     choices: dict[str, Any]  # what was decided from circumstances; a resumed run gets it back
+    notes: Sequence[str] = ()
+    has_learned: bool = False  # from the first fold's training samples, so that no other fold can validate
 
 
 class Task(Protocol):
@@ -50,7 +60,7 @@ class Task(Protocol):
     def summary(self) -> list[str]:
         """Lines on what was found."""
 
-    def prepare(self, earlier: Mapping[str, Any] | None, progress: Progress) -> Prepared: ...
+    def prepare(self, setup: Setup, progress: Progress) -> Prepared: ...
 
     def space(self, prepared: Prepared, train: Indices) -> SearchSpace: ...
 
@@ -67,8 +77,8 @@ class Task(Protocol):
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]: ...
 
-    def row(self, tally: Tallies) -> dict[str, Any]:
-        """One sample's columns of test_predictions.csv."""
+    def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
+        """Of test_predictions.csv."""
 
 
 class Kind(Protocol):

@@ -1,11 +1,14 @@
 """Carries out the search's jobs with the gradient loop, for any task that trains by gradients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from math import ceil
 from time import monotonic
+from typing import Any
 
-from torch import nn
+import numpy as np
+from torch import Tensor, nn
 
 from shoal.data.samples import Indices
 from shoal.nets import Ensemble
@@ -14,6 +17,21 @@ from shoal.search.evidence import Tallies
 from shoal.search.space import Settings
 from shoal.training.hardware import Hardware
 from shoal.training.loop import Lesson, Training, averaged_weights, seeded
+
+
+class Batches:
+    """The rows of each step. Every epoch shuffles them anew, and its last batch wraps round to be full."""
+
+    def __init__(self, rows: Indices, size: int, seed: int = 0) -> None:
+        self.rows, self.size, self.seed = rows, size, seed
+        self.per_epoch = ceil(len(rows) / size)
+        self._epoch, self._order = -1, rows
+
+    def __getitem__(self, step: int) -> Indices:
+        epoch, place = divmod(step, self.per_epoch)
+        if epoch != self._epoch:
+            self._epoch, self._order = epoch, np.random.default_rng([self.seed, epoch, 1]).permutation(self.rows)
+        return self._order.take(np.arange(place * self.size, (place + 1) * self.size), mode="wrap")
 
 
 class GradientTrainer(ABC):
@@ -77,3 +95,13 @@ class GradientTrainer(ABC):
         for network, member in zip(networks, members, strict=True):
             network.load_state_dict(averaged_weights(member.checkpoint))
         return Ensemble(networks).eval()
+
+
+def restored(
+    build: Callable[[Any], nn.Module], members: Sequence[Any], tensors: Mapping[str, Tensor], hardware: Hardware
+) -> Ensemble:
+    """A saved ensemble, from its members' architectures and its weights."""
+    with seeded(0, hardware):
+        network = Ensemble([build(member) for member in members])
+    network.load_state_dict(tensors)
+    return hardware.place(network).eval()

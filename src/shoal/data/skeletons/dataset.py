@@ -8,11 +8,11 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shoal.data.cache import CacheWriter, MappedFile, Slot, digest_of, remembered
 from shoal.data.labelled import Labelled, list_labelled
 from shoal.data.samples import refuse_or_note
+from shoal.data.sequences import Clips
 from shoal.data.skeletons.body import Body, infer_body
 from shoal.data.skeletons.formats import is_recording, read_recording
 from shoal.errors import BadFile, ShoalError
@@ -21,21 +21,6 @@ from shoal.progress import Progress
 
 LOOKED_AT = 64  # recordings that the body is inferred from
 USUAL_RATE = 30.0  # frames a second, where no file says
-
-
-@dataclass(frozen=True)
-class Clips:
-    """Normalised recordings, end to end."""
-
-    source: MappedFile | NDArray[np.float32]
-    shape: tuple[int, int]  # joints, dimensions
-    lengths: NDArray[np.intp]
-    rates: NDArray[np.float64]
-
-    @property
-    def frames(self) -> NDArray[np.float32]:
-        slot = Slot(0, (int(self.lengths.sum()), *self.shape), "float32")
-        return self.source[slot] if isinstance(self.source, MappedFile) else self.source
 
 
 @dataclass(frozen=True)

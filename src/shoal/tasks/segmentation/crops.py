@@ -1,7 +1,7 @@
 """Draws batches of augmented crops from the cache."""
 
 from collections.abc import Callable, Sequence
-from math import ceil, exp
+from math import exp
 from statistics import median
 
 import numpy as np
@@ -14,6 +14,7 @@ from shoal.data.images.coding import IGNORED
 from shoal.data.images.scan import Item
 from shoal.nets import Segmenter
 from shoal.search.space import Settings
+from shoal.tasks.gradient import Batches
 
 CROP_UNIT = 32  # the stride of the deepest encoder
 TURNS: list[Callable[[Tensor], Tensor]] = [lambda t: t.flip(-1), lambda t: t.flip(-2), lambda t: t.transpose(-1, -2)]
@@ -22,7 +23,9 @@ TURNS: list[Callable[[Tensor], Tensor]] = [lambda t: t.flip(-1), lambda t: t.fli
 class Crops:
     """An epoch draws from each image as many crops as it would take to cover it. None leaves its image."""
 
-    def __init__(self, cache: MappedFile, items: Sequence[Item], settings: Settings, tile: int | None) -> None:
+    def __init__(
+        self, cache: MappedFile, items: Sequence[Item], settings: Settings, tile: int | None, seed: int
+    ) -> None:
         self.cache, self.items, self.settings = cache, items, settings
         self.downscale = settings["downscale"]
         usual_side = median(max(item.labels.shape) for item in items)
@@ -30,19 +33,12 @@ class Crops:
         self.side = max(1, round(side / CROP_UNIT)) * CROP_UNIT  # as the network sees it
         area = (self.side * self.downscale) ** 2
         counts = [max(1, round(np.prod(item.labels.shape) / area)) for item in items]
-        self._draws = np.repeat(np.arange(len(items)), counts)
-        self.steps_per_epoch: int = ceil(len(self._draws) / settings["batch_size"])
-        self._epoch, self._order = -1, self._draws
+        self.batches = Batches(np.repeat(np.arange(len(items)), counts), settings["batch_size"], seed)
 
-    def batch(self, step: int, seed: int, rng: np.random.Generator, segmenter: Segmenter) -> tuple[Tensor, Tensor]:
+    def batch(self, step: int, rng: np.random.Generator, segmenter: Segmenter) -> tuple[Tensor, Tensor]:
         """Standardised pixels (batch, bands, side, side) and their labels, on the segmenter's device."""
-        epoch, place = divmod(step, self.steps_per_epoch)
-        if epoch != self._epoch:
-            self._epoch, self._order = epoch, np.random.default_rng([seed, epoch, 1]).permutation(self._draws)
-        size = self.settings["batch_size"]
-        chosen = self._order.take(np.arange(place * size, (place + 1) * size), mode="wrap")
         side = round(self.side * exp(self.settings["zoom"] * rng.uniform(-1, 1)))
-        pixels, labels = self._cut([self.items[index] for index in chosen], side * self.downscale, rng)
+        pixels, labels = self._cut([self.items[index] for index in self.batches[step]], side * self.downscale, rng)
         middle = self.downscale // 2
         device = segmenter.mean.device
         x = segmenter.standardise(torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2))

@@ -21,10 +21,10 @@ from shoal.errors import BadFile, ShoalError
 from shoal.nets import EncoderUNet, Ensemble, Segmenter, UNet
 from shoal.progress import Progress
 from shoal.search.space import Settings
+from shoal.tasks.gradient import restored
 from shoal.tasks.segmentation.space import SCRATCH, blocks_of, rounded
 from shoal.tasks.segmentation.tiles import Tiler
 from shoal.training.hardware import Hardware
-from shoal.training.loop import seeded
 
 
 def architecture_of(settings: Settings) -> dict[str, Any]:
@@ -61,11 +61,8 @@ class SegmentationModel:
     @classmethod
     def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "SegmentationModel":
         layout, coding, hardware = Layout(**spec["layout"]), Coding(**spec["coding"]), Hardware.choose(device)
-        with seeded(0, hardware):
-            network = Ensemble([build(member, layout.bands, len(coding.keys)) for member in spec["members"]])
-        network.load_state_dict(tensors)
         return cls(
-            hardware.place(network).eval(),
+            restored(lambda member: build(member, layout.bands, len(coding.keys)), spec["members"], tensors, hardware),
             spec["members"],
             layout,
             coding,
@@ -104,7 +101,9 @@ class SegmentationModel:
             strips = self.strips(raster, raster.header.whole, lambda text: warnings.warn(text, stacklevel=2))
             return np.asarray(value_table(self.coding)[np.concatenate([labels for _, labels in strips])])
 
-    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress) -> str:
+    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, top: int | None = None) -> str:
+        if top:
+            raise ShoalError("--top lists the likeliest labels, and this model writes masks. Leave it out.")
         targets = self._targets([found for source in inputs for found in find_images(source)], out)
         for count, (target, image) in enumerate(targets.items()):
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,7 @@ from shoal.search.contract import Member
 from shoal.search.evidence import Metric, Tallies
 from shoal.search.space import SearchSpace
 from shoal.tasks.class_scores import ACCURACY, MEAN_DICE, MEAN_IOU, dice, iou, tally
-from shoal.tasks.contract import Model, Prepared
+from shoal.tasks.contract import Model, Prepared, Setup
 from shoal.tasks.pretrained import fetch_weights
 from shoal.tasks.segmentation.space import Traits, search_space, wanted_encoders
 
@@ -58,7 +58,8 @@ class SegmentationTask:
             f"{len(self.classes)} classes, by mask value: {listing(shares, 30)}{unlabelled}",
         ]
 
-    def prepare(self, earlier: Mapping[str, Any] | None, progress: Progress) -> Prepared:
+    def prepare(self, setup: Setup, progress: Progress) -> Prepared:
+        earlier = setup.earlier
         names = earlier["encoders"] if earlier else wanted_encoders(self.options.set, self.options.published)
         weights = {}
         try:
@@ -127,9 +128,10 @@ class SegmentationTask:
             for name, overlap, twice, pixels in columns
         }
 
-    def row(self, tally: Tallies) -> dict[str, Any]:
-        scores = {f"iou {name}": scores["iou"] for name, scores in self.by_class(tally[None]).items()}
-        return {"pixels": int(tally[1].sum()), **scores}
+    def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
+        overlaps = np.where(tallies[:, 1] > 0, iou(tallies), None).T.tolist()  # type: ignore[call-overload]
+        scores = {f"iou {name}": column for name, column in zip(self.classes, overlaps, strict=True)}
+        return {"pixels": tallies[:, 1].sum(axis=1).astype(int).tolist(), **scores}
 
     def _trainer(self, weights: Mapping[str, MappedFile]) -> "UNetTrainer":
         from shoal.tasks.segmentation.trainer import UNetTrainer

@@ -57,17 +57,17 @@ class UNetTrainer(GradientTrainer):
         deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
         segmenter.mean.view(-1).copy_(torch.from_numpy(total / count))
         segmenter.deviation.view(-1).copy_(torch.from_numpy(np.where(deviation > 0, deviation, 1.0)))
-        crops = self._crops(settings, train)
+        crops = self._crops(settings, train, seed)
 
         def loss(step: int, rng: np.random.Generator) -> Tensor:
-            pixels, labels = crops.batch(step, seed, rng, segmenter)
+            pixels, labels = crops.batch(step, rng, segmenter)
             return segmentation_loss(segmenter.network(pixels), labels, settings["dice_weight"])
 
         slowed = {} if settings["encoder"] == SCRATCH else {"network.encoder.": settings["encoder_rate"]}
         return Lesson(segmenter, loss, settings["learning_rate"], settings["weight_decay"], slowed)
 
     def steps_per_epoch(self, settings: Settings, train: Indices) -> int:
-        return self._crops(settings, train).steps_per_epoch
+        return self._crops(settings, train).batches.per_epoch
 
     def enough_epochs(self, settings: Settings, train: Indices) -> float:
         return max(ENOUGH_EPOCHS, ceil(ENOUGH_STEPS / self.steps_per_epoch(settings, train)))
@@ -95,8 +95,8 @@ class UNetTrainer(GradientTrainer):
         pixels = self._crops(settings, np.arange(len(self.items))).side ** 2 * settings["batch_size"]
         return Size(sum(parameter.numel() for parameter in network.parameters()), sum(products) * pixels / 32**2)
 
-    def _crops(self, settings: Settings, train: Indices) -> Crops:
-        return Crops(self.cache, [self.items[index] for index in train], settings, self.tile)
+    def _crops(self, settings: Settings, train: Indices, seed: int = 0) -> Crops:
+        return Crops(self.cache, [self.items[index] for index in train], settings, self.tile, seed)
 
 
 def segmentation_loss(logits: Tensor, labels: Tensor, dice_weight: float) -> Tensor:

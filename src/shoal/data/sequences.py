@@ -1,0 +1,45 @@
+"""Sequences of any length, stored end to end: joints over time, or a video's features."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.data.cache import CacheWriter, MappedFile, Slot
+
+
+class Clip(NamedTuple):
+    frames: NDArray[np.float32]  # (frames, ...)
+    rate: float  # frames a second
+
+
+@dataclass(frozen=True)
+class Clips:
+    source: MappedFile | NDArray[np.float32]
+    shape: tuple[int, ...]  # of one frame
+    lengths: NDArray[np.intp]
+    rates: NDArray[np.float64]
+
+    @classmethod
+    def joined(cls, clips: Iterable[Clip]) -> "Clips":
+        frames, rates = zip(*clips, strict=True)
+        return cls(np.concatenate(frames), frames[0].shape[1:], np.array([len(one) for one in frames]), np.array(rates))
+
+    @classmethod
+    def stored(cls, clips: Iterable[Clip], path: Path) -> "Clips":
+        """Written to a file one by one, so they need not fit in memory."""
+        writer, lengths, rates, written = CacheWriter(path), [], [], 0
+        for frames, rate in clips:
+            writer.write(Slot(0, frames.shape, "float32"), written, frames)
+            written += len(frames)
+            lengths.append(len(frames))
+            rates.append(rate)
+        return cls(MappedFile(path), frames.shape[1:], np.array(lengths), np.array(rates))
+
+    @property
+    def frames(self) -> NDArray[np.float32]:
+        slot = Slot(0, (int(self.lengths.sum()), *self.shape), "float32")
+        return self.source[slot] if isinstance(self.source, MappedFile) else self.source

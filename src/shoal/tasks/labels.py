@@ -1,0 +1,84 @@
+"""The classes of samples that have one label each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.data.labelled import natural_order
+from shoal.data.samples import Indices
+from shoal.errors import ShoalError, listing
+from shoal.search.evidence import Metric, Tallies
+from shoal.tasks.class_scores import BALANCED_ACCURACY, LABEL_ACCURACY
+
+RARE = 5  # samples of a class, under which its score means little
+
+
+class Labels:
+    """`known` are a model's classes, when new data is scored in its terms."""
+
+    metrics: Sequence[Metric] = (BALANCED_ACCURACY, LABEL_ACCURACY)
+
+    def __init__(self, labels: Sequence[str], known: Sequence[str] | None = None) -> None:
+        self.counts = Counter(labels)
+        self.classes: Sequence[str] = known or sorted(self.counts, key=natural_order)
+        numbers = {label.lower(): number for number, label in enumerate(self.classes)}
+        if strangers := [label for label in self.counts if label.lower() not in numbers]:
+            raise ShoalError(
+                f"The model does not know {listing(strangers)}. Its classes are {listing(self.classes, 20)}."
+            )
+        if len(self.classes) < 2:
+            raise ShoalError(f"Every sample is labelled {self.classes[0]!r}, and a classifier needs two classes.")
+        self.numbers: Indices = np.array([numbers[label.lower()] for label in labels])
+
+    @property
+    def notes(self) -> list[str]:
+        rare = [f"{label} ({count})" for label, count in self.counts.items() if count < RARE]
+        return [f"Classes too rare to assess: {listing(rare, 20)}."] if rare else []
+
+    def summary(self) -> str:
+        return f"{len(self.classes)} classes: {listing([f'{name} ({self.counts[name]})' for name in self.classes], 30)}"
+
+    def tallies(self, samples: Indices, probabilities: NDArray[Any]) -> Tallies:
+        """A row of zeros is no answer, and counts as a wrong one."""
+        tallies = np.zeros((len(samples), 3, len(self.classes)))
+        rows = np.arange(len(samples))
+        tallies[rows, 1, self.numbers[samples]] = 1
+        tallies[rows, 2, probabilities.argmax(axis=1)] = probabilities.any(axis=1)
+        tallies[:, 0] = tallies[:, 1] * tallies[:, 2]
+        return tallies
+
+    def weights(self, train: Indices, metric: str | None) -> NDArray[np.float64]:
+        """Of each class in the loss: as the metric weighs them."""
+        counts = np.bincount(self.numbers[train], minlength=len(self.classes))
+        if metric == LABEL_ACCURACY.name:
+            return np.ones(len(counts))
+        return np.asarray((counts > 0) * len(train) / len(counts) / np.maximum(counts, 1))
+
+    def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
+        return {
+            name: {
+                "recall": hits / truth if truth else None,
+                "precision": hits / max(predicted, 1),
+                "samples": int(truth),
+            }
+            for name, (hits, truth, predicted) in zip(self.classes, tallies.sum(axis=0).T.tolist(), strict=True)
+        }
+
+    def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
+        names = np.array([*self.classes, ""], dtype=object)
+        predicted = np.where(tallies[:, 2].any(axis=1), tallies[:, 2].argmax(axis=1), -1)
+        return {"truth": names[tallies[:, 1].argmax(axis=1)].tolist(), "prediction": names[predicted].tolist()}
+
+
+def answer_row(classes: Sequence[str], probabilities: NDArray[Any], top: int | None) -> dict[str, Any]:
+    """One input's cells of the file that `predict` writes."""
+    if not probabilities.any():
+        return {"prediction": ""}
+    ranked = np.argsort(-probabilities, kind="stable")
+    row: dict[str, Any] = {"prediction": classes[ranked[0]]}
+    for place, index in enumerate(ranked[: top or 0], start=1):
+        row.update({f"top{place}": classes[index], f"top{place}_p": round(float(probabilities[index]), 6)})
+    return row | {f"p({label})": round(share, 6) for label, share in zip(classes, probabilities.tolist(), strict=True)}

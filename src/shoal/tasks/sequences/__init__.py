@@ -1,0 +1,1 @@
+"""What skeletons and video share: each file becomes a sequence, and each sequence gets one label."""

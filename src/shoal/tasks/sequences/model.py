@@ -1,0 +1,99 @@
+"""A trained classifier of sequences: from files or arrays to labels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.data.labelled import list_inputs
+from shoal.data.sequences import Clip, Clips
+from shoal.errors import BadFile, ShoalError, listing
+from shoal.files import refuse_to_overwrite, write_csv
+from shoal.nets import Ensemble
+from shoal.progress import Progress
+from shoal.tasks.labels import answer_row
+from shoal.tasks.sequences.sampling import BATCH, probabilities_of
+from shoal.training.hardware import Hardware
+
+Read = Clip | BadFile | None  # None where nobody was found
+
+
+@dataclass(frozen=True)
+class SequenceModel(ABC):
+    ARRAY_AXES: ClassVar[int]  # of one input
+
+    network: Ensemble
+    classes: Sequence[str]
+    hardware: Hardware
+
+    @abstractmethod
+    def is_input(self, path: Path) -> bool: ...
+
+    @abstractmethod
+    def clip_of(self, source: Any) -> Clip | None:
+        """A file or an array as the networks take it."""
+
+    def predict(self, source: Any) -> Any:
+        """The label of a file or an array; None if nobody is found in it. A list of them gives a list."""
+        rows = np.atleast_2d(self.predict_proba(source))
+        labels = [self.classes[row.argmax()] if row.any() else None for row in rows]
+        return labels if self._is_many(source) else labels[0]
+
+    def predict_proba(self, source: Any) -> NDArray[np.float32]:
+        """A probability for each of `classes`; for a list of sources, a row each."""
+        if not self._is_many(source):
+            return np.asarray(self.predict_proba([source])[0])
+        answers = []
+        for batch in self._batches(source):
+            if problem := next((read for read in batch if isinstance(read, BadFile)), None):
+                raise problem
+            answers.append(self._answers(batch))
+        return np.concatenate(answers)
+
+    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, top: int | None = None) -> str:
+        refuse_to_overwrite(out, b"path,prediction")
+        names, paths = zip(*(found for source in inputs for found in list_inputs(source, self.is_input)), strict=True)
+        answers: list[NDArray[np.float32]] = []
+        problems: list[str] = []
+        progress.show("predicting", f"0 of {len(paths)}")
+        for batch in self._batches(paths):
+            problems += [f"\n  {read}" for read in batch if isinstance(read, BadFile)]
+            answers += list(self._answers(batch))
+            progress.show("predicting", f"{len(answers)} of {len(paths)}")
+        if problems:
+            raise ShoalError(f"Nothing was written:{''.join(problems)}")
+        named = list(zip(names, answers, strict=True))
+        if empty := [name for name, answer in named if not answer.any()]:
+            progress.say(f"Nobody was found in {listing(empty)}, so their predictions are empty.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_csv(out, [{"path": name, **answer_row(self.classes, answer, top)} for name, answer in named])
+        return f"Wrote {len(names)} prediction(s) to {out}"
+
+    def _read_all(self, sources: Sequence[Any]) -> list[Read]:
+        return [self._read(source) for source in sources]
+
+    def _read(self, source: Any) -> Read:
+        try:
+            return self.clip_of(source)
+        except BadFile as problem:
+            return problem
+
+    def _batches(self, sources: Sequence[Any]) -> Iterator[list[Read]]:
+        return (self._read_all(sources[first : first + BATCH]) for first in range(0, len(sources), BATCH))
+
+    def _answers(self, batch: Sequence[Read]) -> NDArray[np.float32]:
+        answers = np.zeros((len(batch), len(self.classes)), dtype=np.float32)
+        if found := {row: read for row, read in enumerate(batch) if isinstance(read, Clip)}:
+            clips = Clips.joined(found.values())
+            answers[list(found)] = probabilities_of(self.network, clips, np.arange(len(found)), self.hardware)
+        return answers
+
+    def _is_many(self, source: Any) -> bool:
+        if isinstance(source, list | tuple) and source:
+            return isinstance(source[0], str | PathLike) or np.ndim(source[0]) == self.ARRAY_AXES
+        return isinstance(source, np.ndarray) and source.ndim == self.ARRAY_AXES + 1
