@@ -7,7 +7,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev,ray]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,landmarks,ray]"
 	touch $@
 
 demo: setup

@@ -33,16 +33,16 @@ def in_parallel(function, jobs):
 
 
 def measured(*command):
-    """The output, the seconds and the peak resident gigabytes of a process and its children."""
+    """The output, the seconds and the peak gigabytes of a process and its children. Shared pages count once."""
     started, peak = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as output:
         process = psutil.Popen([sys.executable, *map(str, command)], stdout=output)
         while process.poll() is None:
             try:
-                peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
+                peak = max(peak, sum(p.memory_full_info().pss for p in [process, *process.children(recursive=True)]))
             except psutil.Error:
                 continue
-            time.sleep(0.1)
+            time.sleep(0.2)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)

@@ -62,7 +62,10 @@ def test_refuses_what_is_no_duration(text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "metric"), [("segmentation", b"mean IoU"), ("skeleton", b"balanced accuracy")])
+@pytest.mark.parametrize(
+    ("kind", "metric"),
+    [("segmentation", b"mean IoU"), ("skeleton", b"balanced accuracy"), ("video", b"balanced accuracy")],
+)
 def test_the_demo_runs_offline_on_a_terminal(tmp_path, kind, metric):
     import pty
 

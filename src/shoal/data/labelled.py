@@ -29,6 +29,14 @@ class Listing:
     notes: list[str] = field(default_factory=list)
 
 
+def count_labelled(data: Path, is_sample: IsSample) -> int:
+    if path := manifest_of(data):
+        manifest = Manifest(path)
+        listed = manifest.cells(PATH_COLUMNS) if manifest.find(PATH_COLUMNS) and manifest.find(LABEL_COLUMNS) else []
+        return sum(is_sample(manifest.locate(cell)) for cell in listed if cell)
+    return sum(sample.parent != data for sample in walk_samples(data, is_sample))
+
+
 def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing:
     listing = Listing()
     if path := manifest_of(data):

@@ -1,6 +1,5 @@
 """U-Nets: one designed layer by layer, and one on a timm encoder."""
 
-import logging
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from shoal.nets.depthwise import speed_up_depthwise
+from shoal.nets.timm_models import timm_model
 
 Block = Sequence[tuple[int, int]]  # each layer's (width, kernel size)
 
@@ -81,22 +81,11 @@ class EncoderUNet(nn.Module):
         first_stage: int = 0,
         weights: Mapping[str, Tensor] | None = None,
     ) -> None:
-        import timm
-
         super().__init__()
-        if not timm.is_model(encoder) or ":" in encoder:  # a name with a prefix would make timm fetch a config
-            raise ValueError(f"timm has no model named {encoder!r}")
-        logging.getLogger("timm.models._builder").addFilter(_is_not_about_the_classifier)
-        self.encoder = timm.create_model(
-            encoder,
-            pretrained=weights is not None,
-            pretrained_cfg_overlay={"state_dict": dict(weights)} if weights else None,
-            features_only=True,
-            in_chans=bands,
-            out_indices=range(first_stage, depth),
-        )
+        used = range(first_stage, depth)
+        self.encoder = timm_model(encoder, weights, features_only=True, in_chans=bands, out_indices=used)
         speed_up_depthwise(self.encoder)
-        stages = self.encoder.feature_info.get_dicts()  # type: ignore[union-attr, operator]
+        stages = self.encoder.feature_info.get_dicts()
         self.stride: int = stages[-1]["reduction"]
         self.narrow, self.merge = nn.ModuleList(), nn.ModuleList()
         channels = stages[-1]["num_chs"]
@@ -115,8 +104,3 @@ class EncoderUNet(nn.Module):
             x = merge(torch.cat([functional.interpolate(narrow(x), size=skip.shape[-2:]), skip], dim=1))
         logits: Tensor = self.head(x)
         return logits
-
-
-def _is_not_about_the_classifier(record: logging.LogRecord) -> bool:
-    """timm warns that the classifier's weights have no place in an encoder, which is as it should be."""
-    return not record.getMessage().startswith("Unexpected keys")

@@ -7,7 +7,7 @@ from typing import cast
 from shoal.errors import ShoalError, unknown
 from shoal.tasks.contract import Kind
 
-KINDS = ("segmentation", "skeleton")
+KINDS = ("segmentation", "skeleton", "video")
 
 
 def kind_named(name: str) -> Kind:

@@ -50,7 +50,7 @@ def probabilities_of(network: nn.Module, clips: Clips, rows: Indices, hardware: 
     def answers(member: SequenceClassifier, batch: Indices) -> Tensor:
         x, seconds = (part.to(hardware.device) for part in views(clips, batch, member.frames, member.window))
         probabilities: Tensor = member(x, seconds)
-        return probabilities.unflatten(0, (len(batch), -1)).mean(dim=1)
+        return probabilities.view(len(batch), len(x) // len(batch), -1).mean(dim=1)
 
     batches = np.split(rows, range(BATCH, len(rows), BATCH))
     means = [torch.stack([answers(member, batch) for member in members_of(network)]).mean(dim=0) for batch in batches]

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shoal.data.labelled import LABEL_COLUMNS, walk_samples
-from shoal.data.manifest import PATH_COLUMNS, Manifest, manifest_of
+from shoal.data.labelled import count_labelled
 from shoal.data.skeletons.body import Body
 from shoal.data.skeletons.dataset import read_skeletons
 from shoal.data.skeletons.formats import is_recording
+from shoal.data.video.decoding import is_clip
 from shoal.errors import unknown
 from shoal.options import Options
 from shoal.progress import Progress
@@ -27,11 +27,8 @@ DEMO_OPTIONS = {"time": 40}
 
 
 def recognises(data: Path) -> bool:
-    if path := manifest_of(data):
-        manifest = Manifest(path)
-        listed = manifest.cells(PATH_COLUMNS) if manifest.find(PATH_COLUMNS) and manifest.find(LABEL_COLUMNS) else []
-        return any(is_recording(manifest.locate(cell)) for cell in listed)
-    return any(sample.parent != data for sample in walk_samples(data, is_recording))
+    """Keypoints may lie beside their videos, but a stray JSON file does not make videos skeletons."""
+    return (count := count_labelled(data, is_recording)) > 0 and 2 * count >= count_labelled(data, is_clip)
 
 
 def read(

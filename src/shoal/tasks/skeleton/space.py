@@ -38,16 +38,16 @@ PUBLISHED = {
 }
 
 
-def search_space(body: Body, pins: Mapping[str, str], published: bool) -> SearchSpace:
+def settings_for(body: Body) -> dict[str, Setting]:
     can_face = body.dimensions == 3 and bool(body.across)
-    settings = {
+    return {
         "streams": Setting(Categorical(STREAMS), STREAMS[0]),
         "frames": Setting(Integer(12, 64, log=True), 16, limits=(2, 512)),
         "window": Setting(Real(0.3, 1.0), 0.75, limits=(0.02, 1.0)),
         "width": Setting(Integer(32, 256, log=True), 48, limits=(8, 1024)),
         "pooling": Setting(Categorical(POOLING), "2-2-1"),
         "head": Setting(Categorical(["linear", "fuzzy"]), "linear"),
-        "rules": Setting(Integer(2, 16, log=True), 6, lambda chosen: chosen["head"] == "fuzzy", limits=(1, 64)),
+        "rules": Setting(Integer(2, 16, log=True), 6, lambda chosen: chosen.get("head") == "fuzzy", limits=(1, 64)),
         "attention": Setting(SWITCH, True),
         "residual": Setting(SWITCH, True),
         "learn_graph": Setting(SWITCH, True),
@@ -67,6 +67,10 @@ def search_space(body: Body, pins: Mapping[str, str], published: bool) -> Search
         "learning_rate": Setting(Real(5e-4, 2e-2, log=True), 5e-3, limits=(1e-7, 1e9)),
         "weight_decay": Setting(Real(1e-3, 0.5, log=True), 0.05, limits=(0.0, 10.0)),
     }
+
+
+def search_space(body: Body, pins: Mapping[str, str], published: bool) -> SearchSpace:
+    settings = settings_for(body)
     # Mirroring swaps the affected side, so it happens only on request. The other switches are for ablations.
     fixed: dict[str, Any] = {
         name: settings[name].default for name in ("mirror", "attention", "residual", "joint_codes", "learn_graph")

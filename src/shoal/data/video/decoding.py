@@ -1,0 +1,148 @@
+"""Reads evenly spaced frames from a clip or a folder of frames, upright, at a cost that its length hardly moves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from shoal.data.labelled import natural_order
+from shoal.errors import BadFile
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+    from av.container import InputContainer
+
+Picture = NDArray[np.uint8]  # (height, width, 3)
+
+CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".webm", ".mkv")
+FRAME_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+USUAL_RATE = 30.0  # frames a second, of folders and arrays
+WORTH_SEEKING = 16  # frames that a seek must skip
+# A playlist with a clip's extension must not make FFmpeg open other files or addresses.
+_ONLY_THIS_FILE = {"format_whitelist": "mov,avi,matroska", "protocol_whitelist": "file"}
+
+
+@dataclass(frozen=True)
+class Footage:
+    frames: Sequence[Picture]  # evenly spaced in time
+    rate: float  # of these frames, a second
+    length: int  # frames in the whole clip
+
+
+def is_clip(path: Path) -> bool:
+    return bool(_frame_files(path)) if path.is_dir() else path.suffix.lower() in CLIP_SUFFIXES
+
+
+def read_footage(path: Path, name: str, count: int, side: int) -> Footage:
+    """Up to `count` frames from the first to the last, whose shorter side is at most `side` pixels."""
+    if not path.exists():
+        raise BadFile(f"{name}: no such file")
+    if not is_clip(path):
+        raise BadFile(f"{name}: not a folder of frames, nor one of {', '.join(CLIP_SUFFIXES)}")
+    try:
+        return _read_folder(path, count, side) if path.is_dir() else _read_clip(path, count, side)
+    except Exception as error:  # FFmpeg and Pillow have error classes of their own
+        raise BadFile(f"{name}: can't be decoded ({getattr(error, 'strerror', None) or error})") from None
+
+
+def footage_of_array(given: Any, count: int, side: int) -> Footage:
+    frames = np.asarray(given)
+    if frames.ndim != 4 or frames.shape[-1] != 3 or frames.dtype != np.uint8 or 0 in frames.shape:
+        raise BadFile(f"the array: expected uint8 (frames, height, width, 3), and found {frames.dtype} {frames.shape}")
+    chosen, rate = _evenly(np.arange(len(frames)) / USUAL_RATE, count)
+    size = _size(frames.shape[2], frames.shape[1], side)
+    return Footage([np.asarray(Image.fromarray(frames[index]).resize(size)) for index in chosen], rate, len(frames))
+
+
+def _read_folder(folder: Path, count: int, side: int) -> Footage:
+    files = sorted(_frame_files(folder), key=lambda file: natural_order(file.name))
+    chosen, rate = _evenly(np.arange(len(files)) / USUAL_RATE, count)
+    frames: list[Picture] = []
+    for index in chosen:
+        with Image.open(files[index]) as image:
+            upright = ImageOps.exif_transpose(image).convert("RGB")
+        frames.append(np.asarray(upright.resize(frames[0].shape[1::-1] if frames else _size(*upright.size, side))))
+    return Footage(frames, rate, len(files))
+
+
+def _frame_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("[!.]*") if path.suffix.lower() in FRAME_SUFFIXES]
+
+
+def _read_clip(path: Path, count: int, side: int) -> Footage:
+    """The packets' own times are read first, without decoding: a header's count and rate are often wrong."""
+    from av.video.reformatter import VideoReformatter
+
+    with _opened(path) as container:
+        stream = container.streams.video[0]
+        packets = [(p.pts, p.dts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard]
+        timed = "avi" not in container.format.name and all(pts is not None for pts, _, _ in packets)
+        tick, aspect = float(stream.time_base or 1), float(stream.sample_aspect_ratio or 1)
+    if not packets:
+        raise ValueError("it has no frames")
+    # AVI keeps only the order of decoding, so its frames are counted from the start.
+    stamps = np.sort([(pts if timed else dts) or 0 for pts, dts, _ in packets])
+    chosen, rate = _evenly(stamps * tick, count)
+    keys = np.searchsorted(stamps, sorted(pts or 0 for pts, _, is_key in packets if is_key and timed))
+    frames: list[Picture] = []
+    scaler, size = VideoReformatter(), None
+    with _opened(path) as container:
+        for frame in _decoded(container, chosen, stamps if timed else None, keys):
+            size = size or _size(frame.width * aspect, frame.height, side)
+            picture = scaler.reformat(frame, *size, format="rgb24", interpolation="AREA", threads=1).to_ndarray()
+            frames.append(np.rot90(picture, round(frame.rotation / 90)).astype(np.uint8, order="C"))
+    return Footage(frames, rate, len(stamps))
+
+
+def _opened(path: Path) -> "InputContainer":
+    import av
+
+    container = av.open(str(path.absolute()), container_options=_ONLY_THIS_FILE, metadata_errors="ignore")
+    if not container.streams.video:
+        container.close()
+        raise ValueError("it has no picture")
+    return container
+
+
+def _decoded(
+    container: "InputContainer", wanted: NDArray[Any], stamps: NDArray[Any] | None, keys: NDArray[Any]
+) -> Iterator["VideoFrame"]:
+    """The frames with these numbers. `keys` are the numbers of the keyframes that can be sought."""
+    stream = container.streams.video[0]
+    stream.thread_count = 1  # clips are read side by side
+    frames, frame, number = container.decode(stream), None, -1
+    for goal in wanted:
+        key = keys[keys <= goal].max(initial=-1)
+        if stamps is not None and key > number + WORTH_SEEKING:
+            container.seek(int(stamps[key]), stream=stream)
+            frames = container.decode(stream)
+        while number < goal and (following := next(frames, None)) is not None:
+            frame = following
+            number = number + 1 if stamps is None else int(np.searchsorted(stamps, frame.pts or 0))
+        if frame is None:
+            raise ValueError("no frame of it decodes")
+        yield frame
+
+
+def _evenly(seconds: NDArray[Any], count: int) -> tuple[NDArray[np.intp], float]:
+    """The numbers of the frames that are on screen at evenly spaced times, and how many of those times a second has."""
+    span = seconds[-1] - seconds[0]
+    if span <= 0:
+        return np.zeros(1, dtype=np.intp), USUAL_RATE
+    steps = np.diff(seconds)
+    if np.ptp(steps) < 0.0021:  # a constant rate, which some containers round to milliseconds
+        places = np.arange(len(seconds))
+    else:  # in ticks of the highest rate that the clip holds for some time
+        short = np.quantile(steps[steps > 0], 0.25, method="lower")
+        places = np.round((seconds - seconds[0]) / steps[np.abs(steps - short) < 0.2 * short].mean())
+    wanted = np.linspace(0, places[-1], min(count, int(places[-1]) + 1)).round()
+    return np.searchsorted(places, wanted, side="right") - 1, float((len(wanted) - 1) / span)
+
+
+def _size(width: float, height: float, side: int) -> tuple[int, int]:
+    scale = min(1.0, side / min(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))

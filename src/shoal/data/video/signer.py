@@ -1,0 +1,54 @@
+"""Turns landmarks into the skeleton of a signer: the face, the arms and both hands."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.data.sequences import Clip
+from shoal.data.skeletons.body import Body
+from shoal.data.skeletons.cleaning import filled
+from shoal.data.skeletons.layouts import LAYOUTS
+from shoal.data.video.landmarks import HAND_JOINTS, POSE_HANDS, POSE_JOINTS, SHOULDERS
+from shoal.data.video.store import Extract
+
+_HOLISTIC = next(layout for layout in LAYOUTS if layout.name == "MediaPipe holistic")
+_UPPER_BODY = [0, 2, 5, 11, 12, 13, 14]  # the nose, the eyes, the shoulders and the elbows
+_KEPT = [*_UPPER_BODY, *range(POSE_JOINTS, POSE_JOINTS + 2 * HAND_JOINTS)]
+_WRISTS = [POSE_JOINTS, POSE_JOINTS + HAND_JOINTS]
+_BONES = [(0, 2), (0, 5), (0, 11), (0, 12), (11, 13), (12, 14), (13, _WRISTS[0]), (14, _WRISTS[1])]
+_BONES += [bone for bone in _HOLISTIC.bones if min(bone) >= POSE_JOINTS]
+
+SIGNER = Body(
+    joints=[_HOLISTIC.joints[joint] for joint in _KEPT],
+    columns=(),
+    dimensions=3,
+    bones=[(_KEPT.index(a), _KEPT.index(b)) for a, b in _BONES],
+    layout="MediaPipe's upper body and hands",
+)
+HANDS = [list(range(_KEPT.index(wrist), _KEPT.index(wrist) + HAND_JOINTS)) for wrist in _WRISTS]
+
+
+def hands_seen(extract: Extract) -> NDArray[np.bool_]:
+    """(frames, 2): the left and the right."""
+    return np.asarray(~np.isnan(extract["joints"][:, _WRISTS, 0]))
+
+
+def signer_of(extract: Extract) -> Clip | None:
+    """In shoulder widths from between the shoulders, from the first frame with a hand to the last.
+
+    A hand that is lost keeps its shape, and goes with the pose's wrist. Depth is kept only within each hand,
+    since the pose's is mostly noise. None if nobody was found.
+    """
+    joints = extract["joints"].astype(np.float64)
+    shown = np.flatnonzero(hands_seen(extract).any(axis=1))
+    joints = joints[shown[0] : shown[-1] + 1] if len(shown) else joints
+    if np.isnan(joints).all():
+        return None
+    pose = filled(joints[:, :POSE_JOINTS], ()) * [1, 1, 0]
+    parts = [pose[:, _UPPER_BODY]]
+    for wrist, (pose_wrist, *_) in zip(_WRISTS, POSE_HANDS, strict=True):
+        hand = joints[:, wrist : wrist + HAND_JOINTS]
+        shape = np.zeros_like(hand) if np.isnan(hand).all() else filled(hand - hand[:, :1], ())
+        parts.append(shape + np.where(np.isnan(hand[:, :1]), pose[:, pose_wrist, None], hand[:, :1] * [1, 1, 0]))
+    left, right = np.median(pose[:, SHOULDERS], axis=0)
+    frames = (np.concatenate(parts, axis=1) - (left + right) / 2) / max(float(np.linalg.norm(left - right)), 1.0)
+    return Clip(frames.astype(np.float32), float(extract["rate"]))

@@ -1,0 +1,68 @@
+"""Chooses how finely clips are read, so that it fits the budget, and then reads them all."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from time import monotonic
+from typing import Generic, TypeVar
+
+from shoal.data.video.dataset import too_little_time
+from shoal.data.video.decoding import read_footage
+from shoal.data.video.motion import CANDIDATES
+from shoal.data.video.store import Extract, Extractor, Source, cores, extracted, is_stored, on_all_cores
+from shoal.progress import Progress
+
+Chosen = TypeVar("Chosen", bound=Extractor)
+
+SHARE = 0.5  # of the time that is left, which extraction may take
+LAST_RESORT = 0.8  # and at its coarsest
+BEGUN = 0.1  # the share of clips from which an extraction is taken up again, sooner than a slightly finer one
+
+
+@dataclass
+class Extraction(Generic[Chosen]):
+    choices: Sequence[Chosen]  # the finest first
+    sources: Sequence[Source]
+    progress: Progress
+
+    def affordable(self, share: float = SHARE) -> Chosen:
+        """The finest choice that fits. A run without a clock gets the first."""
+        missing = [len(self._missing(choice)) for choice in self.choices]
+        if self.progress.seconds_left is None or missing[0] == 0:
+            return self.choices[0]
+        costs = [count * seconds for count, seconds in zip(missing, self.seconds_a_clip(), strict=True)]
+        left = max(0.0, self.progress.seconds_left())
+        fitting = [index for index, cost in enumerate(costs) if cost <= share * left]
+        if not fitting and min(costs) > LAST_RESORT * left:
+            raise too_little_time("Even the coarsest reading of these clips", min(costs), self.progress)
+        begun = [index for index in fitting[:2] if missing[index] < (1 - BEGUN) * len(self.sources)]
+        return self.choices[(begun or fitting or [costs.index(min(costs))])[0]]
+
+    def seconds_a_clip(self) -> list[float]:
+        """For each choice, from timing the middle one on a few clips of all parts of the set."""
+        self.progress.show("measuring how fast clips are read")
+        probe = self.choices[len(self.choices) // 2]
+        few = self.sources[:: max(1, len(self.sources) // (4 * cores()))][: 4 * cores()]
+        footage = read_footage(few[0].path, few[0].name, 2, probe.side)
+        probe(footage)  # loads the networks
+        started = monotonic()
+        list(on_all_cores(lambda one: read_footage(one.path, one.name, CANDIDATES, probe.side).length, few))
+        decoding = (monotonic() - started) / len(few)
+        started = monotonic()
+        list(on_all_cores(lambda one: probe(read_footage(one.path, one.name, CANDIDATES, probe.side)), few))
+        reading = max(0.0, (monotonic() - started) / len(few) - decoding)
+        return [decoding + reading * choice.work / probe.work for choice in self.choices]
+
+    def _missing(self, choice: Chosen) -> list[Source]:
+        return [source for source in self.sources if not is_stored(source, choice)]
+
+
+def extract_all(extractor: Extractor, sources: Sequence[Source], progress: Progress) -> Iterator[Extract]:
+    """Each result is kept as it comes, so a kill loses only the clips in hand."""
+
+    def store(source: Source) -> None:
+        extracted(source, extractor)
+
+    missing = [source for source in sources if not is_stored(source, extractor)]
+    for done, _ in enumerate(on_all_cores(store, missing), start=len(sources) - len(missing) + 1):
+        progress.show("extracting", f"{done} of {len(sources)} clips")
+    return (extracted(source, extractor) for source in sources)

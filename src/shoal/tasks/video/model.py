@@ -1,0 +1,89 @@
+"""A trained video classifier: from a raw clip to a label."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from shoal.data.cache import digest_of
+from shoal.data.sequences import Clip
+from shoal.data.video.decoding import footage_of_array, is_clip
+from shoal.data.video.landmarks import Landmarks
+from shoal.data.video.motion import CANDIDATES
+from shoal.data.video.signer import SIGNER, signer_of
+from shoal.data.video.store import Extract, Source, extracted, on_all_cores
+from shoal.nets import BiLSTM
+from shoal.nets.sequence import FrameClassifier, SequenceClassifier
+from shoal.tasks.gradient import restored
+from shoal.tasks.sequences.model import Read, SequenceModel
+from shoal.tasks.skeleton import model as skeleton
+from shoal.tasks.video.features import Features, Weights
+from shoal.tasks.video.wishes import FEATURES, LANDMARKS
+from shoal.training.hardware import Hardware
+
+Reader = Landmarks | Features
+
+BACKBONE = "backbone."  # starts the names of its tensors
+
+
+def build(architecture: Mapping[str, Any], classes: int) -> SequenceClassifier:
+    if "features" not in architecture:
+        return skeleton.build(architecture, SIGNER, classes)
+    head = dict(architecture)
+    outer = [head.pop(name) for name in ("features", "frames", "window", "centring")]
+    return FrameClassifier(*outer, network=BiLSTM(outer[0], classes, **head))  # type: ignore[misc]
+
+
+def described(reader: Reader) -> dict[str, Any]:
+    """As plan.json and model.json hold it."""
+    if isinstance(reader, Landmarks):
+        return {"model": LANDMARKS, "frames": reader.frames}
+    weights = {"backbone": reader.weights.name, "digest": reader.weights.digest, "finetuned": reader.weights.finetuned}
+    return {"model": FEATURES, "frames": reader.frames, "pixels": reader.pixels, "focus": reader.focus, **weights}
+
+
+def clip_from(extract: Extract) -> Clip | None:
+    return signer_of(extract) if "joints" in extract else Clip(extract["features"], float(extract["rate"]))
+
+
+@dataclass(frozen=True)
+class VideoModel(SequenceModel):
+    ARRAY_AXES = 4  # frames, height, width, colours
+
+    architectures: Sequence[Mapping[str, Any]]
+    reader: Reader
+
+    @classmethod
+    def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "VideoModel":
+        hardware, reading = Hardware.choose(device), spec["reading"]
+        heads = {name: tensor for name, tensor in tensors.items() if not name.startswith(BACKBONE)}
+        network = restored(lambda member: build(member, len(spec["classes"])), spec["members"], heads, hardware)
+        reader: Reader
+        if reading["model"] == LANDMARKS:
+            reader = Landmarks(reading["frames"])
+        else:
+            state = {name.removeprefix(BACKBONE): tensors[name] for name in tensors.keys() - heads.keys()}
+            reader = Features.of(reading, Weights.saved(reading, state, hardware))
+        return cls(network, spec["classes"], hardware, spec["members"], reader)
+
+    def spec(self) -> dict[str, Any]:
+        return {"classes": list(self.classes), "members": list(self.architectures), "reading": described(self.reader)}
+
+    def tensors(self) -> dict[str, Tensor]:
+        backbone = self.reader.weights.backbone.state_dict(prefix=BACKBONE) if isinstance(self.reader, Features) else {}
+        return {**self.network.state_dict(), **backbone}
+
+    def is_input(self, path: Path) -> bool:
+        return is_clip(path)
+
+    def clip_of(self, source: Any) -> Clip | None:
+        """It reads the cache and adds nothing to it, which would grow with every prediction."""
+        if isinstance(source, str | PathLike):
+            return clip_from(extracted(Source(Path(source), str(source), digest_of(Path(source))), self.reader, False))
+        return clip_from(self.reader(footage_of_array(source, CANDIDATES, self.reader.side)))
+
+    def _read_all(self, sources: Sequence[Any]) -> list[Read]:
+        return list(on_all_cores(self._read, sources))

@@ -1,0 +1,123 @@
+import tracemalloc
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from shoal.data.video.decoding import Footage, read_footage
+from shoal.data.video.motion import Motion
+from shoal.data.video.signer import HANDS, signer_of
+from shoal.errors import BadFile
+
+CODECS = {"mp4": "libx264", "mov": "libx264", "mkv": "libx264", "avi": "libx264", "webm": "libvpx"}
+
+
+def picture(number):
+    """Shows its number in binary stripes, above a mark in its lower left corner."""
+    frame = np.zeros((32, 128, 3), np.uint8)
+    frame[:16] = np.repeat([255 * (number >> bit & 1) for bit in range(16)], 8)[:, None]
+    frame[16:, :16] = 255
+    return frame
+
+
+def numbers(footage):
+    assert all(frame.shape == (32, 128, 3) and frame[24, 8, 0] > 200 for frame in footage.frames)
+    return [int((frame[8, 4::8, 0] > 128) @ 2 ** np.arange(16)) for frame in footage.frames]
+
+
+def write(path, shown, turns=0):
+    """Frame n starts at n / 30 s, and stays until the next."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(CODECS[path.suffix[1:]], rate=30, options={"g": "25", "preset": "veryfast"})
+        stream.height, stream.width = np.rot90(picture(0), turns).shape[:2]
+        if turns:
+            stream.set_display_rotation(90 * turns)
+        for number in shown:
+            frame = av.VideoFrame.from_ndarray(np.rot90(picture(number), -turns).copy(), format="rgb24")
+            frame.pts, frame.time_base = number, Fraction(1, 30)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("suffix", CODECS)
+@pytest.mark.parametrize("length", [1, 3, 301])
+def test_every_container_gives_the_same_evenly_spaced_frames(tmp_path, suffix, length):
+    footage = read_footage(write(tmp_path / f"a:b.{suffix}", range(length)), "a", 4, 99)
+    assert numbers(footage) == ([0, 100, 200, 300] if length > 3 else list(range(length)))
+    assert (footage.length, footage.rate) == (length, pytest.approx(0.3 if length > 3 else 30, rel=0.02))
+
+
+def test_a_folder_of_frames_is_read_in_natural_order(tmp_path):
+    for number in range(13):
+        Image.fromarray(picture(number)).save(tmp_path / f"frame{number}.PNG")
+    (tmp_path / "._frame0.png").write_bytes(b"junk")
+    assert numbers(read_footage(tmp_path, "a", 4, 99)) == [0, 4, 8, 12]
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_clip_tagged_as_rotated_is_read_upright(tmp_path, turns):
+    assert numbers(read_footage(write(tmp_path / "a.mp4", range(7), turns), "a", 3, 99)) == [0, 3, 6]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_a_variable_frame_rate_is_sampled_by_time(tmp_path, suffix):
+    shown = [*range(0, 30, 5), *range(30, 61)]
+    assert numbers(read_footage(write(tmp_path / f"a.{suffix}", shown), "a", 5, 99)) == [0, 15, 30, 45, 60]
+
+
+def test_a_wrong_frame_count_in_the_header_changes_nothing(tmp_path):
+    content = bytearray(write(tmp_path / "a.avi", range(31)).read_bytes())
+    for chunk, offset in ((b"avih", 24), (b"strh", 40)):
+        at = content.index(chunk) + offset
+        content[at : at + 4] = (500).to_bytes(4, "little")
+    (tmp_path / "a.avi").write_bytes(content)
+    with av.open(str(tmp_path / "a.avi")) as container:
+        assert container.streams.video[0].frames == 500
+    assert numbers(read_footage(tmp_path / "a.avi", "a", 4, 99)) == [0, 10, 20, 30]
+
+
+@pytest.mark.slow
+def test_a_long_clip_takes_about_the_memory_of_a_short_one(tmp_path):
+    peaks = []
+    for length in (200, 20_000):
+        path = write(tmp_path / f"{length}.mp4", range(length))
+        tracemalloc.start()
+        assert numbers(read_footage(path, "a", 16, 99)) == np.linspace(0, length - 1, 16).round().tolist()
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 20_000 * picture(0).nbytes / 50
+
+
+@pytest.mark.parametrize("content", [b"", b"not a video", b"ffconcat version 1.0\nfile real.mp4\n"])
+def test_what_is_no_video_is_named_and_a_playlist_is_not_followed(tmp_path, content):
+    write(tmp_path / "real.mp4", range(3))
+    (tmp_path / "a.mp4").write_bytes(content)
+    with pytest.raises(BadFile, match=r"its/name: can't be decoded"):
+        read_footage(tmp_path / "a.mp4", "its/name", 4, 99)
+
+
+def test_frames_and_pixels_go_where_the_motion_is():
+    frames = np.zeros((30, 96, 192, 3), np.uint8)
+    for number, frame in enumerate(frames):
+        frame[40:56, 130 + 2 * np.clip(number - 10, 0, 10) :][:, :16] = 255
+    frames[-1] = 99  # a cut
+    motion = Motion(Footage(list(frames), 30.0, 30))
+    assert [frame[48, :, 0].argmax() for frame in motion.busiest(3).frames] == [130, 140, 150]
+    assert motion.busiest(3).rate == pytest.approx(6)
+    assert motion.box() == pytest.approx((119, 19, 177, 77), abs=3)
+    assert len(Motion(Footage(list(frames[:5]), 30.0, 5)).busiest(9).frames) == 5  # nothing moves
+
+
+def test_a_lost_hand_keeps_its_shape_and_follows_the_wrist():
+    joints = np.random.default_rng(0).uniform(0, 200, (1, 75, 3)).repeat(5, axis=0)
+    joints[:, 11], joints[:, 12] = (150, 100, 7), (50, 100, 9)
+    joints[0], joints[:, 33:54], joints[2, 54:], joints[2, 16] = np.nan, np.nan, np.nan, (300, 100, 5)
+    frames = signer_of({"joints": joints, "rate": 10}).frames
+    right = frames[:, HANDS[1]]
+    assert (len(frames), np.isfinite(frames).all()) == (4, True)
+    np.testing.assert_allclose(right[1, 0], (2, 0, 0))
+    np.testing.assert_allclose(right[1] - right[1, 0], right[0] - right[0, 0], atol=1e-6)
+    assert signer_of({"joints": joints[:1], "rate": 10}) is None
