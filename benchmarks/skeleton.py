@@ -36,7 +36,7 @@ def shoal(name, variant, *options):
 
 
 def peer():
-    """MiniRocket on Shoal's cleaned joints, centred on the first joint and resampled to 64 frames."""
+    """MiniRocket on Shoal's cleaned joints, resampled to 64 frames and prepared in three ways."""
     from aeon.classification.convolution_based import MiniRocketClassifier
 
     from shoal.options import Options
@@ -49,12 +49,14 @@ def peer():
             inspection = inspect_data(DATA / name, Options.parse(), Path(folder), Progress())
             task, split = inspection.task, inspection.splits[0]
             x = views(task.skeletons.clips, np.arange(len(task.samples)), 64, 1.0)[0].numpy()
-        x = (x - x[:, :, :1])[:, :, 1:].reshape(len(x), 64, -1).transpose(0, 2, 1)
-        x = x + 1e-5 * np.random.default_rng(0).standard_normal(x.shape)  # it refuses constant channels
-        started = time.monotonic()
-        model = MiniRocketClassifier(n_jobs=-1, random_state=0).fit(x[split.final], task.labels.numbers[split.final])
-        accuracy = model.score(x[split.test], task.labels.numbers[split.test])
-        record("skeleton", data=name, tool="minirocket", accuracy=accuracy, seconds=round(time.monotonic() - started))
+        preparations = {"joints": x, "centred": (x - x[:, :, :1])[:, :, 1:], "from the first pose": x - x[:, :1]}
+        for preparation, joints in preparations.items():
+            series = joints.reshape(len(x), 64, -1).transpose(0, 2, 1)
+            series = series + 1e-5 * np.random.default_rng(0).standard_normal(series.shape)  # it refuses constants
+            started, labels = time.monotonic(), task.labels.numbers
+            model = MiniRocketClassifier(n_jobs=-1, random_state=0).fit(series[split.final], labels[split.final])
+            accuracy, seconds = model.score(series[split.test], labels[split.test]), round(time.monotonic() - started)
+            record("skeleton", data=name, tool=f"minirocket, {preparation}", accuracy=accuracy, seconds=seconds)
 
 
 def speed():

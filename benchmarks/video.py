@@ -90,7 +90,7 @@ def speed():
 
     weights = Weights.pretrained(INCEPTION, False, Hardware.choose("cpu"))
     plain = timm.create_model(INCEPTION, pretrained=True, num_classes=0).eval()
-    paths = sorted((SIGNS / "videos").iterdir())[::200]
+    paths = sorted((SIGNS / "videos").iterdir())[::100]
     batches = [Features(weights, 16, 299).pictures(read_footage(path, "", 48, 448))[0] for path in paths]
 
     def plainly(frames):
@@ -98,15 +98,16 @@ def speed():
         with torch.inference_mode():
             return plain(x.permute(0, 3, 1, 2).contiguous()).numpy()
 
-    results, milliseconds = {}, {}
-    for name, work in {"plain": plainly, "shoal": weights.features}.items():
-        work(batches[0])
-        started = time.perf_counter()
-        results[name] = torch.from_numpy(np.concatenate([work(batch) for batch in batches]))
-        milliseconds[name] = round(1000 * (time.perf_counter() - started) / len(results[name]), 1)
-    record(
-        "video_speed", milliseconds=milliseconds, least_cosine=torch.cosine_similarity(*results.values()).min().item()
-    )
+    times, cosines = {"plain": [], "shoal": []}, []
+    for batch in batches:
+        results = []
+        for name, work in {"plain": plainly, "shoal": weights.features}.items():
+            started = time.perf_counter()
+            results.append(torch.from_numpy(work(batch)))
+            times[name].append((time.perf_counter() - started) / len(batch))
+        cosines += torch.cosine_similarity(*results).tolist()
+    milliseconds = {name: round(1000 * np.median(seconds), 1) for name, seconds in times.items()}
+    record("video_speed", milliseconds=milliseconds, least_cosine=min(cosines))
 
 
 if __name__ == "__main__":

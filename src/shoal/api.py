@@ -4,22 +4,26 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from shoal.errors import unknown
 from shoal.files import read_json
 from shoal.options import Options
-from shoal.progress import display
+from shoal.progress import display, figure
 from shoal.run.folder import RunFolder
 from shoal.run.inspection import Inspection, inspect_data
 from shoal.run.saved_model import load_model
 from shoal.run.scores import metric_named, score_lines, summarise
 from shoal.tasks import kind_named
-from shoal.tasks.contract import Model
+from shoal.tasks.contract import Data, Model
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Location = str | PathLike[str]
+Source: TypeAlias = "Location | DataFrame"
 
 
 @dataclass(frozen=True)
@@ -38,22 +42,21 @@ class Run:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r}, {self.metrics['metric']}={self.score:.3f})"
+        return f"Run({str(self.path)!r}, {self.metrics['metric']}={figure(self.score)})"
 
 
-def fit(data: Location, *, out: Location | None = None, quiet: bool = False, **options: Any) -> Run:
+def fit(data: Source, *, out: Location | None = None, quiet: bool = False, **options: Any) -> Run:
     """Search for a network, train it and test it. Called again with the same `out`, it resumes.
 
     `options` are those of `shoal fit --help`, such as `time="5m"`, `group="patient"` or
     `set={"batch_size": 16, "jitter": (0.0, 0.2)}`. `out` defaults to runs/ and the data's name.
     """
-    return fit_since(monotonic(), Path(data), None if out is None else Path(out), _options(options), quiet)
+    return fit_since(monotonic(), _data(data), None if out is None else Path(out), _options(options), quiet)
 
 
-def fit_since(started: float, data: Path, out: Path | None, options: Options, quiet: bool = False) -> Run:
+def fit_since(started: float, data: Data, out: Path | None, options: Options, quiet: bool = False) -> Run:
     """`fit`, with the budget counted from `started`."""
-    name = data.resolve().parent.name if data.name.lower() == "labels.csv" else data.resolve().stem
-    folder = RunFolder(out or Path("runs", name))
+    folder = RunFolder(out or Path("runs", _name_of(data)))
     with folder.claimed(), display(quiet) as progress:
         from shoal.report import write_report
         from shoal.run.pipeline import run_fit
@@ -70,20 +73,20 @@ def load(run: Location, device: str | None = None) -> Model:
     return load_model(Path(run), device)[0]
 
 
-def inspect(data: Location, *, quiet: bool = False, **options: Any) -> Inspection:
+def inspect(data: Source, *, quiet: bool = False, **options: Any) -> Inspection:
     """Check the data and split it as `fit` would, without training. Print the result to read it."""
     with display(quiet) as progress:
-        return inspect_data(Path(data), _options(options), None, progress)
+        return inspect_data(_data(data), _options(options), None, progress)
 
 
-def evaluate(run: Location, data: Location, *, quiet: bool = False, **options: Any) -> dict[str, Any]:
+def evaluate(run: Location, data: Source, *, quiet: bool = False, **options: Any) -> dict[str, Any]:
     """Score a run's model on all of `data`. The result has the test entries of metrics.json."""
     parsed = _options(options)
     model, spec = load_model(Path(run), parsed.device)
     folder = RunFolder(Path(run))
     trained_on = set(folder.read_plan()["inputs"]) if folder.plan.exists() else set()
     with display(quiet) as progress:
-        task = kind_named(spec["kind"]).read(Path(data), parsed, None, progress, spec)
+        task = kind_named(spec["kind"]).read(_data(data), parsed, None, progress, spec)
         metric = metric_named(task, parsed.metric or spec["metric"])
         everyone = np.arange(len(task.samples))
         copies = everyone[[digest in trained_on for digest in task.samples.inputs]]
@@ -94,6 +97,18 @@ def evaluate(run: Location, data: Location, *, quiet: bool = False, **options: A
         }
         progress.say("\n".join([*(f"Note: {note}" for note in notes), *score_lines(metrics)]))
     return metrics
+
+
+def _data(given: Source) -> Data:
+    import pandas as pd
+
+    return given if isinstance(given, pd.DataFrame) else Path(given)
+
+
+def _name_of(data: Data) -> str:
+    if not isinstance(data, Path):
+        return "table"
+    return data.resolve().parent.name if data.name.lower() == "labels.csv" else data.resolve().stem
 
 
 def _options(given: dict[str, Any]) -> Options:
@@ -107,6 +122,6 @@ def _search_line(metrics: dict[str, Any]) -> str:
     name = metrics["metric"]
     default = metrics["default_validation"][name]
     winners = " + ".join(str(winner["trial"]) for winner in metrics["winners"])
-    beside = "" if default is None else f" (the default: {default:.3f})"
-    score = f"{metrics['title']} {metrics['validation'][name]:.3f}"
+    beside = "" if default is None else f" (the default: {figure(default)})"
+    score = f"{metrics['title']} {figure(metrics['validation'][name])}"
     return f"{metrics['trials']} trial(s). Kept trial {winners}, with validation {score}{beside}"

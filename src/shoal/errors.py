@@ -15,7 +15,8 @@ class BadFile(ShoalError):
 def unknown(what: str, given: object, known: Iterable[str]) -> ShoalError:
     """The error for a name that is not among the `known` ones."""
     names = list(known)
-    near = get_close_matches(str(given).lower(), names, n=3)
+    lowered = {name.lower(): name for name in names}
+    near = [lowered[name] for name in get_close_matches(str(given).lower(), lowered, n=3)]
     hint = f" Did you mean {' or '.join(near)}?" if near else ""
     return ShoalError(f"Unknown {what} {given!r}.{hint} Choose from: {listing(names, 40)}.")
 

@@ -1,10 +1,12 @@
 """Writing files so that a crash leaves the old one or the new one, never half of either."""
 
 import csv
+import io
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,14 @@ def write_json(path: Path, content: Any) -> None:
     write_bytes(path, (json.dumps(content, indent=1) + "\n").encode())
 
 
+def write_array(path: Path, array: Any) -> None:
+    import numpy as np
+
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    write_bytes(path, buffer.getvalue())
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
@@ -46,13 +56,14 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    columns = list(dict.fromkeys(column for row in rows for column in row))
+def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """The first row has all the columns. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    rows = iter(rows)
+    first = next(rows, {})
     with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_inert, columns))
-        writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+        writer.writerow(map(_inert, first))
+        writer.writerows([_inert(row.get(column)) for column in first] for row in chain([first], rows))
 
 
 def refuse_to_overwrite(out: Path, header: bytes) -> None:

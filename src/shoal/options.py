@@ -27,6 +27,11 @@ class Options:
     ignore: Sequence[str] = ()
     tile: int | None = None
     bones: str | None = None
+    target: Sequence[str] = ()
+    problem: str | None = None
+    drop: Sequence[str] = ()
+    sheet: str | None = None
+    order_by: str | None = None
     # search
     metric: str | None = None
     model: str | None = None
@@ -64,7 +69,7 @@ class Options:
     def lasting(self) -> dict[str, Any]:
         """The options that must stay the same when a run is resumed, as JSON holds them."""
         lasting = {name: value for name, value in asdict(self).items() if name not in MAY_CHANGE}
-        return {**lasting, "ignore": list(self.ignore)}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in lasting.items()}
 
     def budget(self) -> dict[str, float | None]:
         return {"time": self.time, "trials": self.trials, "epochs": self.epochs}
@@ -120,7 +125,11 @@ def _parse_pins(given: Mapping[str, Any] | Sequence[str] | str) -> dict[str, str
 
 
 def _parse_values(given: Any) -> tuple[str, ...]:
-    return tuple(str(value).strip().lower() for value in (given if isinstance(given, list | tuple) else [given]))
+    return tuple(value.lower() for value in _parse_columns(given))
+
+
+def _parse_columns(given: Any) -> tuple[str, ...]:
+    return tuple(str(name).strip() for name in (given if isinstance(given, list | tuple) else [given]))
 
 
 def _parse_name(given: str) -> str:
@@ -133,7 +142,8 @@ _PARSERS: dict[str, Any] = {
     "folds": _parse_folds,
     "set": _parse_pins,
     "ignore": _parse_values,
-    "bones": str,
-    **dict.fromkeys(["kind", "metric", "model", "swarm", "device"], _parse_name),
+    **dict.fromkeys(["target", "drop"], _parse_columns),
+    **dict.fromkeys(["bones", "sheet", "order_by"], str),
+    **dict.fromkeys(["kind", "metric", "model", "swarm", "device", "problem"], _parse_name),
 }
 _LEAST = {"split_seed": 0, "seed": 0, "tile": 16, "max_params": 1, "trials": 1, "epochs": 1, "workers": 1}

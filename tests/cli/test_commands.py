@@ -64,7 +64,12 @@ def test_refuses_what_is_no_duration(text):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "metric"),
-    [("segmentation", b"mean IoU"), ("skeleton", b"balanced accuracy"), ("video", b"balanced accuracy")],
+    [
+        ("segmentation", b"mean IoU"),
+        ("skeleton", b"balanced accuracy"),
+        ("video", b"balanced accuracy"),
+        ("table", b"balanced accuracy"),
+    ],
 )
 def test_the_demo_runs_offline_on_a_terminal(tmp_path, kind, metric):
     import pty
@@ -79,5 +84,10 @@ def test_the_demo_runs_offline_on_a_terminal(tmp_path, kind, metric):
             shown += os.read(screen, 4096)
     os.close(screen)
     assert demo.returncode == 0
-    for part in (b"synthetic", b"left | searching | ", b"best validation " + metric, b"Test " + metric):
+    for part in (
+        b"Wisconsin" if kind == "table" else b"synthetic",
+        b"left | searching | ",
+        b"best validation " + metric,
+        b"Test " + metric,
+    ):
         assert part in shown

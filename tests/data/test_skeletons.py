@@ -40,6 +40,9 @@ FILES = {
     "object.json": json.dumps({"name": "a", "skeletons": CLIP.tolist(), "box": [1, 2]}),
     "wide.csv": wide(),
     "european.csv": "Walk 1\n\n" + wide(";").replace(".", ","),
+    "units.csv": wide().replace("\n", "\nno.," + "mm," * 59 + "mm\n", 1).replace("-0", "\u22120") + "End of walk\n",
+    "bare_european.tsv": text(CLIP.reshape(5, -1), "\t").replace(".", ","),
+    "dashes.csv": wide().replace("\n", "\n-,-,-\n", 1),
     "bare.csv": text(CLIP.reshape(5, -1)),
     "long.csv": text(
         [["frame", "joint", "x", "y", "z"], *([t, j, *CLIP[t, j]] for t in range(5) for j in reversed(range(20)))]
@@ -51,7 +54,7 @@ FILES = {
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_text_format_gives_the_same_joints(tmp_path, name):
-    (tmp_path / name).write_text(FILES[name])
+    (tmp_path / name).write_text(FILES[name], encoding="utf-8")
     np.testing.assert_allclose(read_recording(tmp_path / name, name).values, CLIP)
 
 

@@ -24,7 +24,7 @@ def _option(panel: str, text: str, metavar: str | None = None, *names: str) -> A
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder of labelled data, or a manifest.")]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder of labelled data, a manifest or a table.")]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Kind = Annotated[str | None, _option("Data", "The kind of data. By default it is recognised.", "KIND")]
 Group = Annotated[str | None, _option("Data", "The subject column, or 'none'.", "COLUMN")]
@@ -34,6 +34,11 @@ SkipBad = Annotated[bool, _option("Data", "Go on without files that can't be use
 Ignore = Annotated[list[str] | None, _option("Images", "A mask value or '#RRGGBB' that is no class.", "VALUE")]
 Tile = Annotated[int | None, _option("Images", "The side of training and prediction tiles.", "PIXELS")]
 Bones = Annotated[Path | None, _option("Skeletons", "Your own bones: two joints a line.", "FILE")]
+Target = Annotated[list[str] | None, _option("Tables", "The column to predict; several, if numbers.", "COLUMN")]
+Problem = Annotated[str | None, _option("Tables", "regression or classification.", "NAME")]
+Drop = Annotated[list[str] | None, _option("Tables", "A column to leave out.", "COLUMN")]
+Sheet = Annotated[str | None, _option("Tables", "The worksheet to read.", "NAME")]
+OrderBy = Annotated[str | None, _option("Tables", "Test on the rows that are latest by this column.", "COLUMN")]
 MetricName = Annotated[str | None, _option("Search", "What to optimise, such as mean_iou.", "NAME", "--metric")]
 Device = Annotated[str | None, _option("Hardware", "cpu, cuda, cuda:N or mps. By default the fastest.", "NAME")]
 
@@ -53,7 +58,7 @@ def _root(
 
 @app.command()
 def demo(kind: Annotated[str, typer.Argument(metavar="KIND")] = "segmentation") -> None:
-    """Do the whole job on generated data, offline, in about a minute, under ./runs."""
+    """Do the whole job on built-in data, offline, in about a minute, under ./runs."""
     from shoal.tasks import kind_named
 
     task = kind_named(kind.lower())
@@ -76,6 +81,11 @@ def inspect(
     ignore: Ignore = None,
     tile: Tile = None,
     bones: Bones = None,
+    target: Target = None,
+    problem: Problem = None,
+    drop: Drop = None,
+    sheet: Sheet = None,
+    order_by: OrderBy = None,
 ) -> None:
     """Show what was found, how it will be split, and every problem, without training."""
     options = dict(locals())
@@ -101,6 +111,11 @@ def fit(
     ignore: Ignore = None,
     tile: Tile = None,
     bones: Bones = None,
+    target: Target = None,
+    problem: Problem = None,
+    drop: Drop = None,
+    sheet: Sheet = None,
+    order_by: OrderBy = None,
     metric: MetricName = None,
     model: Annotated[str | None, _option("Search", "The family of networks.", "NAME")] = None,
     swarm: Annotated[str | None, _option("Search", "pso, eoa, afsa, tpe or random.", "NAME")] = None,
@@ -124,16 +139,18 @@ def fit(
 @app.command()
 def predict(
     run: RunPath,
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, folders or a manifest.")],
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, folders, a manifest or a table.")],
     out: Annotated[Path, typer.Option(help="Where the predictions go.", metavar="PATH")],
     top: Annotated[int | None, typer.Option(help="Also list the N likeliest labels.", metavar="N", min=1)] = None,
+    sheet: Sheet = None,
     device: Device = None,
 ) -> None:
     """Apply a run's model to new inputs."""
     from shoal import api
+    from shoal.tasks.contract import Request
 
     with display() as progress:
-        progress.say(api.load(run, device).predict_files(inputs, out, progress, top))
+        progress.say(api.load(run, device).predict_files(inputs, out, progress, Request(top, sheet)))
 
 
 @app.command()
@@ -143,6 +160,7 @@ def evaluate(
     group: Group = None,
     skip_bad: SkipBad = False,
     ignore: Ignore = None,
+    sheet: Sheet = None,
     metric: MetricName = None,
     device: Device = None,
 ) -> None:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from shoal.data.tables import SUFFIXES, column_key, read_table
+import pandas as pd
+
+from shoal.data.tables import SUFFIXES, column_key, read_table, text_of
 from shoal.errors import ShoalError, listing, unknown
 
 PATH_COLUMNS = ("path", "image", "image_path", "file", "filename", "file_name", "filepath", "file_path")
@@ -26,9 +28,10 @@ def manifest_of(data: Path) -> Path | None:
 
 
 class Manifest:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, table: pd.DataFrame | None = None) -> None:
+        """`table` is its content, if that has been read."""
         self.path = path
-        self._table = read_table(path, expected=(*PATH_COLUMNS, "mask", "label", "split"))
+        self._table = read_table(path, (*PATH_COLUMNS, "mask", "label", "split")) if table is None else table
         self._keys = [column_key(name) for name in self._table.columns]
         self.row_numbers: list[int] = self._table.index.tolist()
 
@@ -43,7 +46,7 @@ class Manifest:
             raise ShoalError(f"{self.path} needs a column named {names[0]!r}. Its columns are: {found}.")
         if self._keys.count(key) > 1:
             raise ShoalError(f"{self.path} has two columns named {key!r}. Remove or rename one.")
-        return self._table.iloc[:, self._keys.index(key)].tolist()
+        return text_of(self._table.iloc[:, self._keys.index(key)]).tolist()
 
     def locate(self, cell: str) -> Path:
         """Paths are absolute or relative to the manifest, with either kind of slash."""

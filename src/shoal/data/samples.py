@@ -11,6 +11,8 @@ from shoal.errors import ShoalError
 
 Indices = NDArray[np.intp]
 
+MOST_NAMED = 1000  # problems in one message
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -20,6 +22,8 @@ class Samples:
     inputs: Sequence[str]  # a digest of each input: equal for copies
     labels: Sequence[str]  # a digest of each label
     strata: Sequence[int]  # each split should get its share of every stratum
+    order: NDArray[np.float64] | None = None  # with a time for each sample, the latest are tested on
+    called: str = "path"  # what the names are
 
     def __len__(self) -> int:
         return len(self.names)
@@ -35,7 +39,7 @@ class Samples:
         from scipy.sparse.csgraph import connected_components
 
         everyone = np.arange(len(self))
-        ties = np.concatenate([_first_alike(self.subjects), _first_alike(self.inputs)])
+        ties = np.concatenate([first_alike(self.subjects), first_alike(self.inputs)])
         graph = coo_array((np.ones(len(ties)), (np.tile(everyone, 2), ties)), shape=(len(self), len(self)))
         return connected_components(graph, directed=False)[1].astype(np.intp)
 
@@ -47,18 +51,18 @@ class Samples:
         return [members for members in sets.values() if len(members) > 1]
 
 
-def _first_alike(keys: Sequence[str]) -> Indices:
+def first_alike(keys: Sequence[str]) -> Indices:
     firsts: dict[str, int] = {}
     return np.array([firsts.setdefault(key, index) if key else index for index, key in enumerate(keys)])
 
 
-def refuse_or_note(problems: Sequence[str], skip_bad: bool) -> list[str]:
+def refuse_or_note(problems: Sequence[str], skip_bad: bool, what: str = "file") -> list[str]:
     """One error that names every bad file; with `skip_bad`, a note that does."""
     if not problems:
         return []
-    lines = "".join(f"\n  {problem}" for problem in problems)
+    lines = "".join(f"\n  {problem}" for problem in problems[:MOST_NAMED]) + "\n  ..." * (len(problems) > MOST_NAMED)
     if skip_bad:
-        return [f"Skipped {len(problems)} bad file(s):{lines}"]
+        return [f"Skipped {len(problems)} bad {what}(s):{lines}"]
     raise ShoalError(
-        f"{len(problems)} file(s) can't be used:{lines}\nFix them, or add --skip-bad to go on without them."
+        f"{len(problems)} {what}(s) can't be used:{lines}\nFix them, or add --skip-bad to go on without them."
     )

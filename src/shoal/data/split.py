@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shoal.data.samples import Indices, Samples
+from shoal.data.samples import Indices, Samples, first_alike
 from shoal.errors import ShoalError, listing
 
 TEST_PARTS = 5  # a fifth is for testing,
@@ -32,6 +33,8 @@ class Split:
 
 def make_split(samples: Samples, seed: int) -> Split:
     """The user's split where they gave one, and Shoal's for what they left open."""
+    if samples.order is not None:
+        return _by_time(samples.order[first_alike(samples.inputs)])
     given = np.array(samples.splits)
     test, validation = np.flatnonzero(given == "test"), np.flatnonzero(given == "val")
     rest = np.flatnonzero((given != "test") & (given != "val"))
@@ -90,6 +93,20 @@ def weaknesses(samples: Samples, split: Split) -> list[str]:
         names = [" = ".join(samples.names[index] for index in members[:3]) for members in conflicts]
         notes.append(f"Copies with conflicting labels, all kept: {listing(names, 5)}.")
     return notes
+
+
+def _by_time(times: NDArray[np.float64]) -> Split:
+    """The latest samples are tested on, and the latest of the rest validate. Equal times stay together."""
+
+    def cut(among: Indices, parts: int, kept: int) -> tuple[Indices, Indices]:
+        distinct, counts = np.unique(times[among], return_counts=True)
+        if len(distinct) <= kept:
+            raise ShoalError("--order-by needs at least three different times: for training, validation and test.")
+        first_late = kept + np.abs(counts.cumsum()[kept - 1 : -1] - len(among) * (1 - 1 / parts)).argmin()
+        return among[times[among] < distinct[first_late]], among[times[among] >= distinct[first_late]]
+
+    rest, test = cut(np.arange(len(times)), TEST_PARTS, 2)
+    return Split((Fold(*cut(rest, VALIDATION_PARTS, 1)),), rest, test)
 
 
 def _with_validation(samples: Samples, rest: Indices, test: Indices, seed: int) -> Split:

@@ -3,8 +3,20 @@
 from shoal.nets.bilstm import BiLSTM
 from shoal.nets.ensemble import Ensemble
 from shoal.nets.movement import MovementClassifier
+from shoal.nets.rbf import RBFNetwork
 from shoal.nets.sbgc_lstm import SBGCLSTM
 from shoal.nets.segmenter import Segmenter
 from shoal.nets.unet import EncoderUNet, UNet
+from shoal.nets.wavelet import WaveletNetwork
 
-__all__ = ["SBGCLSTM", "BiLSTM", "EncoderUNet", "Ensemble", "MovementClassifier", "Segmenter", "UNet"]
+__all__ = [
+    "SBGCLSTM",
+    "BiLSTM",
+    "EncoderUNet",
+    "Ensemble",
+    "MovementClassifier",
+    "RBFNetwork",
+    "Segmenter",
+    "UNet",
+    "WaveletNetwork",
+]

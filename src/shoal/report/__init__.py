@@ -5,8 +5,9 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader
 
 from shoal.files import read_json, write_bytes
+from shoal.progress import figure
 from shoal.run.folder import RunFolder
-from shoal.run.scores import figure, headline
+from shoal.run.scores import headline
 from shoal.search.ledger import read_trials
 
 

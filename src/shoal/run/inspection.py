@@ -8,7 +8,7 @@ from shoal.data.split import Split, make_split, outer_splits, weaknesses
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.tasks import kind_named, kind_of
-from shoal.tasks.contract import Task
+from shoal.tasks.contract import Data, Task
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Inspection:
         return f"Split{' (the test set is yours)' if 'test' in samples.splits else ''}: {sizes}"
 
 
-def inspect_data(data: Path, options: Options, cache: Path | None, progress: Progress) -> Inspection:
-    kind = kind_of(data, options.kind)
+def inspect_data(data: Data, options: Options, cache: Path | None, progress: Progress) -> Inspection:
+    kind = kind_of(data, options)
     task = kind_named(kind).read(data, options, cache, progress)
     notes = list(task.notes)
     if options.folds is None:

@@ -15,7 +15,7 @@ import numpy as np
 from shoal import __version__
 from shoal.data.split import Split, copied_into_test
 from shoal.errors import ShoalError
-from shoal.files import read_json, write_csv, write_json
+from shoal.files import read_json, write_array, write_csv, write_json
 from shoal.options import Options
 from shoal.optuna.quiet import quiet_optuna
 from shoal.progress import Progress
@@ -34,13 +34,15 @@ from shoal.search.final import Finisher, best_so_far
 from shoal.search.ledger import Ledger
 from shoal.search.proposer import Proposer, check_swarm, within
 from shoal.search.trials import Trials
-from shoal.tasks.contract import Setup
+from shoal.tasks.contract import Data, Setup
 from shoal.training.hardware import Hardware
 
-CLOSING_SECONDS = 1.0  # to save a network, reload it and write the report
+CLOSING_SECONDS = 0.7  # to write the scores and the report
+SAVING_SECONDS = 0.3  # to save a network and reload it
+TEST_TALLIES = "test_tallies.npy"
 
 
-def run_fit(data: Path, folder: RunFolder, options: Options, started: float, progress: Progress) -> None:
+def run_fit(data: Data, folder: RunFolder, options: Options, started: float, progress: Progress) -> None:
     """The folder must be claimed. `started` is when the command began, by `time.monotonic`."""
     hardware = Hardware.choose(options.device)
     if options.swarm:
@@ -54,7 +56,7 @@ def run_fit(data: Path, folder: RunFolder, options: Options, started: float, pro
     inspection = inspect_data(data, options, folder.cache, progress)
     if folder.plan.exists() and folder.read_plan()["fingerprint"] != inspection.task.fingerprint:
         shutil.rmtree(folder.cache)
-        raise ShoalError(f"{folder.path} was started on other data than {data} holds now. Choose another --out.")
+        raise ShoalError(f"{folder.path} was started on other data than this. Choose another --out.")
     progress.say(str(inspection))
     if folder.metrics.exists() and not options.exceeds(read_json(folder.metrics)["budget"]):
         progress.say(f"{folder.path} is finished. Give it a larger budget to go on.")
@@ -95,10 +97,7 @@ class _Fit:
             results = [self._fold(index, searching, training) for index in range(len(self.splits))]
         tested = np.concatenate([split.test for split in self.splits])
         order = tested.argsort()
-        tested, tallies = (
-            tested[order],
-            np.array([tally for result in results for tally in result["tallies"]])[order],
-        )
+        tested, tallies = tested[order], np.concatenate([result["tallies"] for result in results])[order]
         copies = np.concatenate([copied_into_test(self.task.samples, split) for split in self.splits])
         kept = results[-1]
         finishes = read_json(self.folder.metrics)["finishes"] if self.folder.metrics.exists() else 0
@@ -137,7 +136,7 @@ class _Fit:
         )
         with self._trials(home) as trials:
             notes = trials.ledger.notes
-            if notes.get("result", {}).get("budget") != self.options.budget():
+            if notes.get("result", {}).get("budget") != self.options.budget() or not (home / TEST_TALLIES).exists():
                 context = self._context(trials, split, len(self.splits) - index, label)
                 try:
                     trials.ledger.note("result", self._search_and_test(context, home, searching, training))
@@ -145,7 +144,7 @@ class _Fit:
                     self._keep_best(home, split)
                     raise
             publish_model(home)
-            return dict(notes["result"])
+            return {**notes["result"], "tallies": np.load(home / TEST_TALLIES)}
 
     def _search_and_test(self, context: Context, home: Path, searching: Executor, training: Executor) -> dict[str, Any]:
         options, split = self.options, context.split
@@ -157,9 +156,9 @@ class _Fit:
         verdict = finisher.finish(training)
         staged = self._stage(verdict.members, split, home)
         model, _ = load_model(staged, options.device)  # what is tested is what was saved
+        write_array(home / TEST_TALLIES, self.task.test(model, split.test, self.progress))
         return {
             "budget": options.budget(),
-            "tallies": self.task.test(model, split.test, self.progress).tolist(),
             "validation": verdict.validation,
             "default_validation": verdict.default_validation,
             "winners": [
@@ -177,12 +176,12 @@ class _Fit:
         """A search gets an equal share of the time that is left, and keeps it when it is resumed."""
         options, now = self.options, self.clock.now()
         if trials.ledger.notes.get("share", {}).get("budget") != options.budget():
-            deadline = now + (options.time - now) / searches_left if options.time else inf
+            deadline = now + (options.time - now) / searches_left - CLOSING_SECONDS if options.time else inf
             trials.ledger.note("share", {"budget": options.budget(), "deadline": deadline})
         budget = Budget(trials.ledger.notes["share"]["deadline"], options.trials, options.epochs)
 
         def closing_seconds(validation_seconds: float) -> float:
-            return CLOSING_SECONDS + self.task.closing_seconds(split, validation_seconds)
+            return SAVING_SECONDS + self.task.closing_seconds(split, validation_seconds)
 
         def tick(phase: str) -> None:
             self.progress.show(label + phase, trials.summary())

@@ -9,6 +9,7 @@ from shoal.search.contract import Unit
 
 SHORTEST_STAGE = 2.5  # seconds; a shorter one is mostly overhead
 CHEAP = 40  # full trainings that a budget must hold before trials are cross-validated
+CHEAP_BESIDE_SOLVING = 8  # where the default is solved in closed form, and most trials are
 CROSS_VALIDATION_FOLDS = 3
 
 
@@ -41,6 +42,7 @@ class Speed:
     full_epochs: float
     full_seconds: float  # to train for full_epochs
     validation_seconds: float
+    solves: bool = False  # the default does, so the rest was measured on the first rival that trains, if any
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def timed_ladder(left: float, speed: Speed, folds: int, slots: int, published: b
     if published:
         length = max(min(shortest, searching / 2), min(speed.full_seconds, searching * min(slots, 4) / 16))
         return Ladder("seconds", length, 1, 1, pruned=False)
-    folds = min(folds, CROSS_VALIDATION_FOLDS) if left * slots > CHEAP * speed.full_seconds else 1
+    cheap = left * slots > (CHEAP_BESIDE_SOLVING if speed.solves else CHEAP) * speed.full_seconds
+    folds = min(folds, CROSS_VALIDATION_FOLDS) if cheap else 1
     length = min(speed.full_seconds, searching * min(0.6, 0.25 * slots) / folds)
     steps = max(count for count in (1, 3, 9, 27) if count == 1 or length / count >= min(shortest, length / 3))
     return Ladder("seconds", length / steps, steps, folds, pruned=True)

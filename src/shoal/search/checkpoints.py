@@ -1,6 +1,5 @@
 """Checkpoints on disk. The study names the current ones, and all others are deleted."""
 
-import io
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from optuna.trial import FrozenTrial
 
-from shoal.files import write_bytes
+from shoal.files import write_array, write_bytes
 from shoal.search.contract import Outcome, Work
 from shoal.search.evidence import Tallies
 
@@ -23,6 +22,7 @@ class Saved:
     step: int = 0
     epochs: float = 0.0
     seconds: float = 0.0
+    solved: bool = False
 
     @property
     def work(self) -> Work:
@@ -47,10 +47,8 @@ class Checkpoints:
         name = f"{owner}-{before.serial + 1}"
         write_bytes(self.folder / f"{name}.pt", outcome.checkpoint)
         if outcome.tallies is not None:
-            buffer = io.BytesIO()
-            np.save(buffer, outcome.tallies)
-            write_bytes(self.folder / f"{name}.npy", buffer.getvalue())
-        return Saved(name, before.serial + 1, step, outcome.done.epochs, outcome.done.seconds)
+            write_array(self.folder / f"{name}.npy", outcome.tallies)
+        return Saved(name, before.serial + 1, step, outcome.done.epochs, outcome.done.seconds, outcome.solved)
 
     def has(self, saved: Saved) -> bool:
         return (self.folder / f"{saved.name}.pt").exists()

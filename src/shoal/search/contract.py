@@ -46,6 +46,7 @@ class Outcome:
     reached: bool
     tallies: Tallies | None  # one for each validation sample
     validation_seconds: float
+    solved: bool = False  # in closed form, so that more training would change nothing
 
 
 @dataclass(frozen=True)

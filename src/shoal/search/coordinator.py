@@ -59,7 +59,8 @@ class Coordinator:
                     f"The time was up after {context.clock.now():.0f} s of starting and reading, before any "
                     "training. Run the same command with a longer --time."
                 )
-            number = self.trials.running()[0].number if self.trials.running() else self._start(inf)
+            unsolved = [trial.number for trial in self.trials.running() if not self._is_solved(trial.number)]
+            number = unsolved[0] if unsolved else self._start(inf)
             unit: Unit = "seconds" if context.budget.timed else "epochs"
             self._submit(
                 number,
@@ -72,11 +73,23 @@ class Coordinator:
                 Failure("no worker answered in time"),
             )
             self._take(number, 0, 0, outcome)
-            if isinstance(outcome, Outcome):
+            if isinstance(outcome, Outcome) and not (outcome.solved and self._has_another_family_next()):
                 settings = self.ledger.trials[number].user_attrs["settings"]
-                epochs = context.budget.epochs or context.trainer.enough_epochs(settings, fold.train)
+                epochs = (
+                    1
+                    if outcome.solved
+                    else context.budget.epochs or context.trainer.enough_epochs(settings, fold.train)
+                )
                 full = epochs * outcome.done.seconds / outcome.done.epochs
-                self.ledger.note("speed", asdict(Speed(epochs, full, outcome.validation_seconds)))
+                self.ledger.note("speed", asdict(Speed(epochs, full, outcome.validation_seconds, self._is_solved(0))))
+
+    def _is_solved(self, number: int) -> bool:
+        return self.trials.folds(number, 1)[0].solved
+
+    def _has_another_family_next(self) -> bool:
+        count, starts = len(self.ledger.trials), self.proposer.starts
+        is_wanted = count < min(len(starts), self.context.budget.trials or inf) and self.context.seconds_left() > 0
+        return is_wanted and starts[count].get("family") != starts[0].get("family")
 
     def _plan(self) -> None:
         context, speed, published = self.context, self.context.speed, self.proposer.published

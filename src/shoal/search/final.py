@@ -80,6 +80,7 @@ class Finisher:
                 together = self._assess([*team, trial], count)
                 if self.metric.sign * (self.metric.score(together) - self.metric.score(tallies)) > 0:
                     team, tallies = [*team, trial], together
+        team.sort(key=lambda trial: not saved_folds(trial)[0].solved)  # what they don't use goes to the others
         final = {
             "budget": asdict(self.context.budget),
             "members": [self._starting_point(trial) for trial in team],
@@ -107,7 +108,11 @@ class Finisher:
     def _can_afford(self, team: list[FrozenTrial]) -> bool:
         """An ensemble must not starve its members of training, nor pass the cap on size."""
         context = self.context
-        needed = sum(max(0.5 * context.speed.full_seconds - saved_folds(trial)[0].seconds, 2.0) for trial in team)
+        full = context.speed.full_seconds
+        progress = [saved_folds(trial)[0] for trial in team]
+        needed = sum(
+            1.5 * one.seconds if one.solved else max(full / 2 - one.seconds, min(2.0, full)) for one in progress
+        )
         if self.published or context.seconds_left(len(team)) < needed:
             return False
         sizes = (context.trainer.size(trial.user_attrs["settings"]).parameters for trial in team)
@@ -131,7 +136,7 @@ class Finisher:
         while not member["done"] and len(causes) < ATTEMPTS:
             saved = Saved(**member["saved"])
             goal = self._goal(start, saved, len(final["members"]), index)
-            if goal <= saved.work[unit]:
+            if goal <= saved.work[unit] and not saved.solved:
                 break
             executor.submit(0, context.job(settings, saved, unit, goal, fold=fold, cool_from=start.work[unit]))
             _, outcome = context.wait(executor, "training the final model") or (

@@ -62,7 +62,10 @@ class Proposer:
             )
         self._default_cost: float | None = None
         rivals = [] if self.published else [self.space.with_defaults(r).defaults() for r in self.space.rivals]
-        self.starts = [self.default, *(r for r in rivals if r != self.default and self._affordable(r, inf))]
+        self.starts = [self.default]
+        for rival in rivals:
+            if rival not in self.starts and self._affordable(rival, inf):
+                self.starts.append(rival)
 
     @property
     def has_choices(self) -> bool:

@@ -6,6 +6,7 @@ from math import inf, isnan
 from optuna.trial import FrozenTrial, TrialState
 
 from shoal.optuna import SwarmPruner
+from shoal.progress import figure
 from shoal.search.budget import Ladder
 from shoal.search.checkpoints import Checkpoints, Saved, as_note, saved_folds
 from shoal.search.contract import Outcome
@@ -30,7 +31,8 @@ class Trials:
         It works from the saved progress alone, so it can be repeated after a kill.
         """
         folds = self.folds(number, ladder.folds)
-        step = min(saved.step for saved in folds)
+        steps = [ladder.last_step if saved.solved else saved.step for saved in folds]
+        step = min(steps)
         if step:
             if step not in self.ledger.trials[number].intermediate_values:
                 self.ledger.report(number, step, self.metric.score(self.checkpoints.tallies(folds)))
@@ -48,7 +50,7 @@ class Trials:
                 self.ledger.end(number, TrialState.PRUNED, score)
                 return None
         rung = next(rung for rung in ladder.rungs if rung > step)
-        return next(index for index, saved in enumerate(folds) if saved.step < rung), rung
+        return next(index for index, reached in enumerate(steps) if reached < rung), rung
 
     def folds(self, number: int, count: int) -> list[Saved]:
         folds = saved_folds(self.ledger.trials[number])
@@ -65,7 +67,10 @@ class Trials:
         self.ledger.end(number, TrialState.FAIL)
 
     def finalists(self) -> list[FrozenTrial]:
-        """The best few of the trials that got furthest, best first, and the default if it got as far."""
+        """The best few of the trials that got furthest, best first; the default; and each family's best.
+
+        Another family errs elsewhere, so it can help an ensemble even when it is behind.
+        """
         continued = {trial.user_attrs.get("continues") for trial in self.ledger.trials}
         usable = [
             trial
@@ -76,7 +81,8 @@ class Trials:
         ]
         furthest = max((trial.last_step or 0 for trial in usable), default=0)
         ranked = sorted((trial for trial in usable if (trial.last_step or 0) == furthest), key=self._loss)
-        return ranked[:FINALISTS] + [trial for trial in ranked[FINALISTS:] if is_default(trial)]
+        leaders = {trial.user_attrs["settings"].get("family"): trial.number for trial in reversed(ranked)}.values()
+        return ranked[:FINALISTS] + [t for t in ranked[FINALISTS:] if is_default(t) or t.number in leaders]
 
     def tidy(self) -> None:
         """Delete the checkpoints of trials that have lost."""
@@ -89,7 +95,7 @@ class Trials:
         scores = [score for trial in trials for score in trial.intermediate_values.values() if not isnan(score)]
         best = max(scores, key=lambda score: self.metric.sign * score, default=None)
         count = f"{len(trials)} trial{'' if len(trials) == 1 else 's'}"
-        return count if best is None else f"{count} | best validation {self.metric.title} {best:.3f}"
+        return count if best is None else f"{count} | best validation {self.metric.title} {figure(best)}"
 
     def _loss(self, trial: FrozenTrial) -> float:
         return inf if trial.last_step is None else -self.metric.sign * trial.intermediate_values[trial.last_step]

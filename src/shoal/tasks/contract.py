@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from shoal.data.samples import Indices, Samples
 from shoal.data.split import Split
@@ -16,6 +16,15 @@ from shoal.search.space import SearchSpace
 if TYPE_CHECKING:
     from torch import Tensor
 
+Data = Any  # a path; for a table, perhaps a DataFrame
+
+
+class Request(NamedTuple):
+    """The options of `predict`."""
+
+    top: int | None = None
+    sheet: str | None = None
+
 
 class Model(Protocol):
     """A trained model, from the user's raw input to an answer in the user's own terms."""
@@ -27,7 +36,7 @@ class Model(Protocol):
 
     def predict(self, source: Any) -> Any: ...
 
-    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, top: int | None = None) -> str:
+    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         """Write the answers, and return a line that says what was written."""
 
 
@@ -92,7 +101,7 @@ class Kind(Protocol):
 
     def read(
         self,
-        data: Path,
+        data: Data,
         options: Options,
         cache: Path | None,
         progress: Progress,

@@ -75,10 +75,9 @@ class Labels:
 
 def answer_row(classes: Sequence[str], probabilities: NDArray[Any], top: int | None) -> dict[str, Any]:
     """One input's cells of the file that `predict` writes."""
-    if not probabilities.any():
-        return {"prediction": ""}
     ranked = np.argsort(-probabilities, kind="stable")
     row: dict[str, Any] = {"prediction": classes[ranked[0]]}
     for place, index in enumerate(ranked[: top or 0], start=1):
         row.update({f"top{place}": classes[index], f"top{place}_p": round(float(probabilities[index]), 6)})
-    return row | {f"p({label})": round(share, 6) for label, share in zip(classes, probabilities.tolist(), strict=True)}
+    row |= {f"p({label})": round(share, 6) for label, share in zip(classes, probabilities.tolist(), strict=True)}
+    return row if probabilities.any() else dict.fromkeys(row, "")

@@ -37,4 +37,4 @@ class Hardware:
         return torch.autocast(self.device.type, dtype=torch.bfloat16, enabled=self.bf16)
 
     def __str__(self) -> str:
-        return f"{self.device}, {'bf16' if self.bf16 else 'fp32'}"
+        return f"{self.device}{', which has bf16' if self.bf16 else ''}"

@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 from shoal.training.hardware import Hardware
 
+Loss = Callable[[int, np.random.Generator], Tensor]
+
 WARM_UP_STEPS = 16
 AVERAGE_EVERY = 4
 CHECK_EVERY = 16  # reading the loss makes a GPU wait, so divergence is looked for only now and then
@@ -27,7 +29,7 @@ class Lesson:
     """What a task gives the loop. `loss(step, rng)` draws that step's batch and runs the network on it."""
 
     network: nn.Module
-    loss: Callable[[int, np.random.Generator], Tensor]
+    loss: Loss
     learning_rate: float
     weight_decay: float
     rate_shares: Mapping[str, float] = field(default_factory=dict)  # for parameters, by the start of their names
@@ -77,9 +79,7 @@ class Training:
 
     def checkpoint(self) -> bytes:
         state = {"weights": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}
-        buffer = io.BytesIO()
-        torch.save({**state, "average": self.average, "steps": self.steps}, buffer)
-        return buffer.getvalue()
+        return _saved({**state, "average": self.average, "steps": self.steps})
 
     def _step(self, share: float) -> Tensor:
         rng = np.random.default_rng([self.seed, self.steps])
@@ -107,6 +107,11 @@ class Training:
             raise Diverged(f"the loss stopped being finite by step {self.steps}")
 
 
+def checkpoint_of(network: nn.Module) -> bytes:
+    """Of a network that was solved for, and not trained."""
+    return _saved({"weights": network.state_dict(), "average": {}})
+
+
 def averaged_weights(checkpoint: bytes) -> dict[str, Tensor]:
     """The state to predict with."""
     saved = _load(checkpoint)
@@ -128,6 +133,12 @@ def _reseed(seed: int, hardware: Hardware) -> None:
             torch.cuda.manual_seed(seed)
     elif hardware.device.type == "mps":
         torch.mps.manual_seed(seed)
+
+
+def _saved(state: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    torch.save(state, buffer)
+    return buffer.getvalue()
 
 
 def _load(checkpoint: bytes) -> dict[str, Any]:

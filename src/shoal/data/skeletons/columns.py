@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from shoal.data.labelled import natural_order
 from shoal.data.skeletons.recording import Recording
 from shoal.data.tables import column_key, read_cells
+from shoal.data.tabular.cells import NO_NUMBER
 
 CONFIDENCES = ("visibility", "likelihood", "confidence", "score", "conf", "vis", "p", "c", "v")
 FRAME_COLUMNS = ("frame", "frame#", "frame_id", "frame_index", "frame_number", "time", "timestamp")
@@ -27,18 +28,21 @@ JOINT_COLUMNS = (
     "id",
 )
 _COLUMN = re.compile(rf"(.*?)[_.:]?(x|y|z|{'|'.join(CONFIDENCES)})_?(\d*)")
-_BLANKS = {"", "na", "n/a", "nan", "none", "null", "-", "?"}
+_BLANKS = frozenset(NO_NUMBER)
+_NUMBER = re.compile(r"[-+\u2212]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 Cells = NDArray[Any]
 
 
 def read_columns(path: Path) -> Recording:
-    cells = read_cells(path, expected=("frame#", "bodyparts")).to_numpy(dtype=object)
+    cells = read_cells(path, expected=("frame#", "bodyparts"))
     cells = cells[(cells != "").any(axis=1)]
-    count = next((n for n, row in enumerate(cells[:5]) if _is_data(row)), None)
+    count = next((n for n, row in enumerate(cells) if _is_data(row)), None)
     if count is None:
         raise ValueError("it has no rows of numbers")
     heads, rows = [[column_key(cell) for cell in row] for row in cells[:count]], cells[count:]
+    heads = [head for head in heads if not _BLANKS.issuperset(head)]
+    rows = rows[[not _is_remark(row) for row in rows]]
     if not heads:
         return _without_header(_numbers(rows[:, (rows != "").any(axis=0)]))
     if heads[0][0] == "frame#":  # TRC: a marker's name stands over its x, y and z
@@ -50,9 +54,10 @@ def read_columns(path: Path) -> Recording:
         return _wide(names, rows[:, 2:], 1 / step if step > 0 else None)
     if heads[0][0] == "bodyparts" and len(heads) > 1:  # DeepLabCut
         return _wide([f"{part}_{axis}" for part, axis in zip(*heads[:2], strict=True)], rows)
-    if {"x", "y"} <= set(heads[-1]) and set(JOINT_COLUMNS) & set(heads[-1]):
-        return _long(heads[-1], rows)
-    return _wide(heads[-1], rows)
+    header = max(reversed(heads), key=lambda head: sum(bool(_COLUMN.fullmatch(name)) for name in head))  # not the units
+    if {"x", "y"} <= set(header) and set(JOINT_COLUMNS) & set(header):
+        return _long(header, rows)
+    return _wide(header, rows)
 
 
 def _wide(header: Sequence[str], rows: Cells, rate: float | None = None) -> Recording:
@@ -98,7 +103,10 @@ def _long(header: Sequence[str], rows: Cells) -> Recording:
 
 def _without_header(numbers: NDArray[np.float64]) -> Recording:
     """Kinect rows of a time and then (index, x, y, z) for each joint; or bare coordinates."""
-    if numbers.shape[1] % 4 == 1 and np.array_equal(np.median(numbers[:, 1::4], axis=0), range(numbers.shape[1] // 4)):
+    indices = np.median(numbers[:, 1::4], axis=0)
+    if len(indices) > 1 and np.array_equal(indices, range(len(indices))):
+        if numbers.shape[1] % 4 != 1:
+            raise ValueError("it has Kinect's joint numbers, but not an x, y and z after each")
         return Recording(numbers[:, 1:].reshape(len(numbers), -1, 4)[..., 1:], has_confidence=False)
     is_counter = len(numbers) > 2 and (np.diff(numbers[:, 0]) == 1).all()
     return Recording.of_array(numbers[:, int(is_counter) :])
@@ -106,10 +114,17 @@ def _without_header(numbers: NDArray[np.float64]) -> Recording:
 
 def _is_data(row: Cells) -> bool:
     filled = [cell for cell in row if cell.lower() not in _BLANKS]
-    numeric = [cell for cell in filled if re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", cell, re.IGNORECASE)]
-    return len(numeric) >= len(filled) / 2 and filled != [str(number) for number in range(max(len(filled), 4))]
+    numeric = [cell for cell in filled if _NUMBER.fullmatch(cell)]
+    return len(numeric) >= max(1, len(filled) / 2) and filled != [str(number) for number in range(max(len(filled), 4))]
+
+
+def _is_remark(row: Cells) -> bool:
+    return not any(map(_NUMBER.fullmatch, row)) and not all(cell.lower() in _BLANKS for cell in row)
 
 
 def _numbers(cells: Cells) -> NDArray[np.float64]:
-    flat = [np.nan if cell.lower() in _BLANKS else float(cell.replace(",", ".")) for cell in cells.ravel()]
+    flat = [
+        np.nan if cell.lower() in _BLANKS else float(cell.replace(",", ".").replace("\u2212", "-"))
+        for cell in cells.ravel()
+    ]
     return np.array(flat, dtype=np.float64).reshape(cells.shape)

@@ -21,6 +21,7 @@ from shoal.errors import BadFile, ShoalError
 from shoal.nets import EncoderUNet, Ensemble, Segmenter, UNet
 from shoal.progress import Progress
 from shoal.search.space import Settings
+from shoal.tasks.contract import Request
 from shoal.tasks.gradient import restored
 from shoal.tasks.segmentation.space import SCRATCH, blocks_of, rounded
 from shoal.tasks.segmentation.tiles import Tiler
@@ -101,8 +102,8 @@ class SegmentationModel:
             strips = self.strips(raster, raster.header.whole, lambda text: warnings.warn(text, stacklevel=2))
             return np.asarray(value_table(self.coding)[np.concatenate([labels for _, labels in strips])])
 
-    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, top: int | None = None) -> str:
-        if top:
+    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
+        if request.top:
             raise ShoalError("--top lists the likeliest labels, and this model writes masks. Leave it out.")
         targets = self._targets([found for source in inputs for found in find_images(source)], out)
         for count, (target, image) in enumerate(targets.items()):

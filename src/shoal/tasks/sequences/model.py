@@ -16,6 +16,7 @@ from shoal.errors import BadFile, ShoalError, listing
 from shoal.files import refuse_to_overwrite, write_csv
 from shoal.nets import Ensemble
 from shoal.progress import Progress
+from shoal.tasks.contract import Request
 from shoal.tasks.labels import answer_row
 from shoal.tasks.sequences.sampling import BATCH, probabilities_of
 from shoal.training.hardware import Hardware
@@ -55,7 +56,7 @@ class SequenceModel(ABC):
             answers.append(self._answers(batch))
         return np.concatenate(answers)
 
-    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, top: int | None = None) -> str:
+    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         refuse_to_overwrite(out, b"path,prediction")
         names, paths = zip(*(found for source in inputs for found in list_inputs(source, self.is_input)), strict=True)
         answers: list[NDArray[np.float32]] = []
@@ -71,7 +72,7 @@ class SequenceModel(ABC):
         if empty := [name for name, answer in named if not answer.any()]:
             progress.say(f"Nobody was found in {listing(empty)}, so their predictions are empty.")
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_csv(out, [{"path": name, **answer_row(self.classes, answer, top)} for name, answer in named])
+        write_csv(out, [{"path": name, **answer_row(self.classes, answer, request.top)} for name, answer in named])
         return f"Wrote {len(names)} prediction(s) to {out}"
 
     def _read_all(self, sources: Sequence[Any]) -> list[Read]:

@@ -1,0 +1,1 @@
+"""Tables of samples: what each column holds, and how it becomes numbers."""

@@ -1,0 +1,112 @@
+"""The columns that a model takes, and their coding as one matrix of numbers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from shoal.data.samples import Indices
+from shoal.data.tabular.cells import Numbers
+from shoal.data.tabular.columns import CATEGORY, DATE, NUMBER, Column, read_column
+from shoal.data.tabular.sheet import Sheet
+from shoal.errors import ShoalError, listing
+
+MOST_LEVELS = 64  # of a category; rarer ones count as unknown
+_CYCLES = (1.0, 7.0, 365.2425)  # in days
+
+
+@dataclass(frozen=True)
+class Field:
+    """A number takes one column of the matrix, and so does a category: its place in `levels`, or -1.
+
+    A date takes its day, and the sine and cosine of its place in each of `cycles`.
+    """
+
+    name: str
+    kind: str
+    levels: Sequence[str] = ()
+    low: float = 0.0  # the range in training
+    high: float = 0.0
+    has_gaps: bool = False
+    is_time: bool = False  # new rows lie past its range, where it is held at the last value that was seen
+    cycles: Sequence[float] = ()
+    day_first: bool | None = None
+
+    @classmethod
+    def learned(cls, column: Column, rows: Indices, is_time: bool) -> "Field":
+        seen = column.at(rows)
+        if column.kind == CATEGORY:
+            counts = pd.Series(seen.values).value_counts(sort=False).sort_values(ascending=False, kind="stable")
+            return cls(column.name, CATEGORY, sorted(counts[counts > 0].index[:MOST_LEVELS]))
+        known = seen.values[~seen.missing]
+        low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+        cycles = [days for days in _CYCLES if column.kind == DATE and high - low > days and np.ptp(known % days) > 0]
+        is_time = is_time or column.kind == DATE
+        return cls(column.name, column.kind, (), low, high, bool(seen.missing.any()), is_time, cycles, column.day_first)
+
+    @property
+    def width(self) -> int:
+        return 1 + 2 * len(self.cycles)
+
+    def coded(self, column: Column) -> list[Numbers]:
+        if self.kind == CATEGORY:
+            return [pd.Index(self.levels).get_indexer(column.values.categories)[column.values.codes].astype(float)]
+        turns = [wave(2 * np.pi * column.values / days) for days in self.cycles for wave in (np.sin, np.cos)]
+        return [np.clip(column.values, self.low, self.high) if self.is_time else column.values, *turns]
+
+
+def coded(fields: Sequence[Field], columns: Sequence[Column], rows: Indices) -> Numbers:
+    return np.column_stack(
+        [part for field, one in zip(fields, columns, strict=True) for part in field.coded(one.at(rows))]
+    )
+
+
+def columns_for(fields: Sequence[Field], sheet: Sheet, say: Callable[[str], None]) -> list[Column]:
+    """A model's columns out of new data, in any order and among any others."""
+    places = {field.name: sheet.place(field.name) for field in fields}
+    if absent := [repr(name) for name, place in places.items() if place is None]:
+        raise ShoalError(f"{sheet.source} lacks the column {listing(absent, 20)}, which the model needs.")
+    columns = []
+    for field in fields:
+        cells = sheet.cells(places[field.name] or 0)
+        column = read_column(cells, sheet.spelling, field.kind, field.day_first)
+        if len(column.strays) > max(1, len(cells) / 2):
+            raise ShoalError(
+                f"{sheet.source}: {field.name!r} must hold {field.kind}s, not {cells.iloc[column.strays[0]]!r}."
+            )
+        for remark in filter(None, [stray_note(column, cells), _novelty(field, column)]):
+            say(remark)
+        columns.append(column)
+    return columns
+
+
+def stray_note(column: Column, cells: "pd.Series") -> str | None:
+    examples = [f"{cells.iloc[place]!r} in row {cells.index[place]}" for place in column.strays[:3]]
+    count = len(column.strays)
+    return (
+        f"{count} cell(s) of {column.name!r} are no {column.kind}, and count as missing: {', '.join(examples)}."
+        if count
+        else None
+    )
+
+
+def _novelty(field: Field, column: Column) -> str | None:
+    if field.kind == CATEGORY:
+        new = sorted(set(column.values.categories) - {"", *field.levels})
+        is_whole = len(field.levels) < MOST_LEVELS
+        return (
+            f"{field.name!r} has values that training lacked, which count as unknown: {listing(new)}."
+            if new and is_whole
+            else None
+        )
+    known = column.values[~column.missing]
+    if len(known) == 0:
+        return f"{field.name!r} is empty, so its usual value is used."
+    past = np.maximum(field.low - known, known - field.high) / (field.high - field.low or 1.0)
+    if field.kind == NUMBER and not field.is_time and (past.max() > 1 or np.median(past) > 0.05):
+        return (
+            f"{field.name!r} runs from {known.min():g} to {known.max():g}, and in training from {field.low:g} to "
+            f"{field.high:g}. Check its units: predictions so far out can't be trusted."
+        )
+    return None

@@ -1,0 +1,101 @@
+"""A table's rows of data, and its columns by name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from shoal.data.manifest import manifest_of
+from shoal.data.tables import SUFFIXES, column_key, read_table, table_of_frame, text_of
+from shoal.data.tabular.cells import Spelling
+from shoal.errors import ShoalError, listing, unknown
+
+MOST_COLUMNS = 5000
+_SUMMARY = r"(grand |sub)?(totals?|sum|mean|average|avg):?"
+
+
+class Sheet:
+    """Without the rows that hold no sample: a header that is repeated, and totals or remarks at the end."""
+
+    def __init__(self, data: Path | pd.DataFrame, expected: Sequence[str], sheet: str | None) -> None:
+        self.notes: list[str] = []
+        if isinstance(data, pd.DataFrame):
+            self.source, self.table = "the DataFrame", table_of_frame(data)
+        elif path := manifest_of(data):
+            keys = [column_key(part) for name in expected for part in (name, *name.split(","))]
+            self.source, self.table = str(path), read_table(path, keys, sheet)
+        else:
+            raise ShoalError(f"{data} is no table. Shoal reads {', '.join(SUFFIXES)}.")
+        if self.table.empty or self.table.shape[1] > MOST_COLUMNS:
+            rows, columns = self.table.shape
+            raise ShoalError(
+                f"{self.source} has {rows} rows of {columns} columns; 1 to {MOST_COLUMNS} columns are read."
+            )
+        if sheet is None and "sheet" in self.table.attrs:
+            self.notes.append(f"The worksheet {self.table.attrs['sheet']!r} is read (--sheet picks another).")
+        self._leave_out_other_rows()
+        self._refuse_long_rows()
+        self.names: list[str] = list(self.table.columns)
+        self.spelling = Spelling.of(self.table, self.source)
+
+    def place(self, name: str) -> int | None:
+        """A name is matched exactly if it can be, as T and t may be two columns."""
+        for key in (str, column_key):
+            places = [place for place, own in enumerate(self.names) if key(own) == key(name)]
+            if len(places) > 1:
+                raise ShoalError(f"{self.source} has two columns named {name!r}. Remove or rename one.")
+            if places:
+                return places[0]
+        return None
+
+    def places(self, names: Sequence[str], option: str) -> list[int]:
+        """Of the columns that an option names. One name may list several, between commas."""
+        parts = [
+            part.strip() for name in names for part in ([name] if self.place(name) is not None else name.split(","))
+        ]
+        places = {part: self.place(part) for part in parts}
+        if strangers := [part for part, place in places.items() if place is None]:
+            raise unknown(f"{option} column of {self.source}:", strangers[0], filter(None, self.names))
+        return list(dict.fromkeys(place for place in places.values() if place is not None))
+
+    def cells(self, place: int) -> "pd.Series":
+        return self.table.iloc[:, place]
+
+    def _leave_out_other_rows(self) -> None:
+        table = self.table
+        other = np.ones(len(table), dtype=bool)
+        for place in np.flatnonzero(table.columns != "")[:3]:
+            is_text = pd.api.types.is_string_dtype(self.cells(place))
+            other &= (self.cells(place) == table.columns[place]).to_numpy(dtype=bool, na_value=False) & is_text
+        for row in (
+            range(len(table) - 1, max(0, len(table) - 6), -1)
+            if "separator" in table.attrs or _is_all_text(table)
+            else ()
+        ):
+            filled = (cells := text_of(table.iloc[row]))[cells != ""]
+            is_remark = len(filled) == 1 and table.shape[1] > 2 and " " in filled.iloc[0]
+            if not (is_remark or filled.iloc[:1].str.fullmatch(_SUMMARY, case=False).all()):
+                break
+            label = table.iloc[:, int((cells != "").to_numpy().argmax())]
+            if (label == filled.iloc[0]).sum() > 1:  # a category of that name
+                break
+            other[row] = True
+        if other.any() and not other.all():
+            self.notes.append(
+                f"Left out as totals, remarks or repeated headers: row {listing(list(table.index[other]))}."
+            )
+            self.table = table[~other]
+
+    def _refuse_long_rows(self) -> None:
+        """A stray separator moves a row's cells under the wrong names."""
+        width = self.table.attrs.get("header_cells", self.table.shape[1])
+        if (long := (self.table.iloc[:, width:] != "").any(axis=1)).any():
+            raise ShoalError(
+                f"{self.source}, row {long.idxmax()}: it has more cells than the {width} of the header. "
+                f"Put quotes round cells that hold a {self.table.attrs['separator']!r}, or name every column."
+            )
+
+
+def _is_all_text(table: pd.DataFrame) -> bool:
+    return all(isinstance(kind, pd.StringDtype) for kind in table.dtypes)

@@ -1,0 +1,168 @@
+"""A trained model of a table: from rows as the user has them to labels or amounts."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from shoal.data.samples import Indices
+from shoal.data.tabular.cells import Numbers
+from shoal.data.tabular.columns import Column
+from shoal.data.tabular.schema import Field, coded, columns_for
+from shoal.data.tabular.sheet import Sheet
+from shoal.data.tabular.target import CLASSIFICATION, REGRESSION
+from shoal.errors import ShoalError, listing
+from shoal.files import refuse_to_overwrite, write_csv
+from shoal.nets import Ensemble, RBFNetwork, WaveletNetwork
+from shoal.nets.tabular import ColumnGraph, Inputs, TableNetwork
+from shoal.progress import Progress
+from shoal.tasks.contract import Request
+from shoal.tasks.gradient import restored
+from shoal.tasks.labels import answer_row
+from shoal.tasks.table.amounts import named
+from shoal.tasks.table.space import GRAPH, RBF, WAVELET
+from shoal.training.hardware import Hardware
+
+FAMILIES: dict[str, Callable[..., nn.Module]] = {RBF: RBFNetwork, WAVELET: WaveletNetwork, GRAPH: ColumnGraph}
+BATCH = 1024  # rows, whose units stay in the processor's cache
+CODED_AT_ONCE = 50_000
+
+
+def hardware_for(device: str | None) -> Hardware:
+    """bf16 is too coarse for amounts, and MPS has no float64."""
+    chosen = Hardware.choose(device).device
+    return Hardware(torch.device("cpu") if chosen.type == "mps" else chosen, bf16=False)
+
+
+@torch.no_grad()
+def outputs_of(network: nn.Module, raw: Numbers, hardware: Hardware) -> Numbers:
+    return torch.cat([network(part.to(hardware.device)) for part in torch.tensor(raw).split(BATCH)]).cpu().numpy()
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What goes into and comes out of all of a table's networks."""
+
+    fields: Sequence[Field]
+    outputs: int
+    classifies: bool
+
+    def build(self, architecture: Mapping[str, Any]) -> TableNetwork:
+        arguments = dict(architecture)
+        model = self.around(nn.Identity())
+        model.network = FAMILIES[arguments.pop("family")](model.inputs.features, self.outputs, **arguments)
+        return model
+
+    def around(self, network: nn.Module) -> TableNetwork:
+        levels = [len(field.levels) for field in self.fields for _ in range(field.width)]
+        starts = np.cumsum([0, *(field.width for field in self.fields)]).tolist()
+        gaps = [start for start, field in zip(starts, self.fields, strict=False) if field.has_gaps]
+        return TableNetwork(Inputs(levels, gaps), network, self.outputs, self.classifies)
+
+
+@dataclass(frozen=True)
+class TableModel:
+    network: Ensemble  # coded rows (n, columns) -> probabilities or amounts
+    architectures: Sequence[Mapping[str, Any]]
+    shape: Shape
+    targets: Sequence[str]
+    classes: Sequence[str]  # for regression, the targets again
+    hardware: Hardware
+
+    @classmethod
+    def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "TableModel":
+        shape = Shape([Field(**one) for one in spec["fields"]], len(spec["classes"]), spec["problem"] == CLASSIFICATION)
+        hardware = hardware_for(device)
+        network = restored(shape.build, spec["members"], tensors, hardware)
+        return cls(network, spec["members"], shape, spec["targets"], spec["classes"], hardware)
+
+    def spec(self) -> dict[str, Any]:
+        return {
+            "problem": CLASSIFICATION if self.shape.classifies else REGRESSION,
+            "targets": list(self.targets),
+            "classes": list(self.classes),
+            "members": list(self.architectures),
+            "fields": [asdict(field) for field in self.shape.fields],
+        }
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.network.state_dict()
+
+    def predict(self, source: Any) -> NDArray[Any]:
+        """For each row of a file, a DataFrame, a dict or list of dicts, or an array of the input columns in order.
+
+        Labels that are all numbers, or True and False, come back as such. Several targets give a column each.
+        """
+        outputs = self._outputs(self._sheet(source), _warn)
+        if not self.shape.classifies:
+            return outputs[:, 0] if len(self.targets) == 1 else outputs
+        return np.asarray(_typed(self.classes)[outputs.argmax(axis=1)])
+
+    def predict_proba(self, source: Any) -> Numbers:
+        """(rows, classes). Where classes were weighted, these are the chances if all were equally common."""
+        if not self.shape.classifies:
+            raise ShoalError("A regression model has no class probabilities. Call predict.")
+        return self._outputs(self._sheet(source), _warn)
+
+    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
+        if request.top and not self.shape.classifies:
+            raise ShoalError("--top lists the likeliest labels, and this model predicts amounts. Leave it out.")
+        refuse_to_overwrite(out, b"prediction")
+        if out.resolve() in [path.resolve() for path in inputs]:
+            raise ShoalError(f"--out {out} is one of the inputs. Name a new CSV file.")
+        progress.show("predicting")
+        sheets = (self._sheet(path, request.sheet) for path in inputs)
+        outputs = np.concatenate([self._outputs(sheet, lambda note: progress.say(f"Note: {note}")) for sheet in sheets])
+        names = named("prediction", self.targets)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if self.shape.classifies:
+            write_csv(out, (answer_row(self.classes, row, request.top) for row in outputs))
+        else:
+            write_csv(out, (dict(zip(names, row, strict=True)) for row in outputs.tolist()))
+        return f"Wrote {len(outputs)} prediction(s) to {out}"
+
+    def outputs(self, columns: Sequence[Column], rows: Indices) -> Numbers:
+        parts = np.split(rows, range(CODED_AT_ONCE, len(rows), CODED_AT_ONCE))
+        return np.concatenate(
+            [outputs_of(self.network, coded(self.shape.fields, columns, part), self.hardware) for part in parts]
+        )
+
+    def _outputs(self, sheet: Sheet, say: Callable[[str], None]) -> Numbers:
+        for note in sheet.notes:
+            say(note)
+        return self.outputs(columns_for(self.shape.fields, sheet, say), np.arange(len(sheet.table)))
+
+    def _sheet(self, source: Any, sheet: str | None = None) -> Sheet:
+        names = [field.name for field in self.shape.fields]
+        if isinstance(source, str | PathLike):
+            return Sheet(Path(source), names, sheet)
+        if isinstance(source, pd.Series) or (isinstance(source, Mapping) and not any(map(np.ndim, source.values()))):
+            source = [dict(source)]
+        if isinstance(source, pd.DataFrame | Mapping) or (len(source) and isinstance(source[0], Mapping)):
+            return Sheet(pd.DataFrame(source), names, None)
+        rows = np.atleast_2d(np.asarray(source, dtype=None if isinstance(source, np.ndarray) else object))
+        if rows.ndim != 2 or rows.shape[1] != len(names):
+            raise ShoalError(
+                f"An array needs the {len(names)} columns {listing(names, 40)}; its shape is {rows.shape}."
+            )
+        return Sheet(pd.DataFrame(rows, columns=names), names, None)
+
+
+def _typed(classes: Sequence[str]) -> NDArray[Any]:
+    if set(classes) == {"False", "True"}:
+        return np.array([name == "True" for name in classes])
+    numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
+    are_numbers = numbers.notna().all() and [f"{number:.15g}" for number in numbers] == list(classes)
+    return numbers.to_numpy() if are_numbers else np.array(classes, dtype=object)
+
+
+def _warn(note: str) -> None:
+    warnings.warn(note, stacklevel=5)

@@ -1,0 +1,168 @@
+"""Solves RBF networks in closed form. One factorisation gives every ridge's leave-one-out errors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shoal.nets.rbf import RBFNetwork, activations
+from shoal.tasks.table.examples import Examples
+
+ROWS_A_CENTRE = 40  # more gain little
+FEWEST_ROWS = 10_000  # that are used whatever the number of centres
+CANDIDATES = 2000  # for growing, on at most twice as many rows
+CHECKED = 4000  # rows whose leave-one-out errors are computed
+CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Recipe:
+    basis: str
+    centres: int  # at most
+    grown: bool = False
+    goal: float = 0.0  # the mean squared error at which growing stops
+    ridge: float | None = None  # None takes the one with the least leave-one-out error, times `smoothing`
+    smoothing: float = 1.0
+
+
+class Solution(NamedTuple):
+    weights: Tensor
+    bias: Tensor
+    checked: Examples  # some of the rows,
+    held_out: Tensor  # and the outputs for each when it is left out
+    ridge: float
+
+
+def solved(examples: Examples, spreads: Tensor, recipe: Recipe, seed: int) -> tuple[RBFNetwork, float]:
+    """The network, whose outputs are logits if the examples are classes; and the ridge that it was solved with."""
+    rng = np.random.default_rng(seed)
+    examples = examples.some(max(FEWEST_ROWS, ROWS_A_CENTRE * recipe.centres), rng).merged()
+    origin = examples.x[0]
+    scaled = Examples((examples.x - origin) / spreads, examples.y, examples.weights, examples.classifies)
+    centres = (
+        _grown(scaled.some(2 * CANDIDATES, rng), recipe, rng) if recipe.grown else scaled.some(recipe.centres, rng).x
+    )
+    if recipe.ridge == 0:
+        solution = _least_squares(scaled, centres, recipe)
+    else:
+        solution = _on_all(scaled, recipe) if centres is scaled.x else _on_some(scaled, centres, recipe, rng)
+    sharpness = _sharpness(solution) if examples.classifies else 1.0
+    network = RBFNetwork(examples.x.shape[1], examples.y.shape[1], recipe.basis)
+    network.centres, network.spreads = centres * spreads + origin, spreads.clone()
+    network.weights, network.bias = sharpness * solution.weights, sharpness * solution.bias
+    return network, solution.ridge
+
+
+def _least_squares(examples: Examples, centres: Tensor, recipe: Recipe) -> Solution:
+    """As published: weights and a bias, and the least such where many fit."""
+    units = torch.nn.functional.pad(activations(examples.x, centres, recipe.basis), (0, 1), value=1.0)
+    roots = examples.weights.sqrt()[:, None]
+    found = torch.linalg.lstsq((roots * units).cpu(), (roots * examples.y).cpu(), driver="gelsd").solution.to(units)
+    return Solution(found[:-1], found[-1], examples, units @ found, 0.0)
+
+
+def _on_all(examples: Examples, recipe: Recipe) -> Solution:
+    """S K S = Q L Q';  alpha = Q (L + ridge)^-1 Q' S y;  a row's left-out error is alpha_i / (K + ridge)^-1_ii."""
+    roots = examples.weights.sqrt().clamp(min=1e-8)[:, None]
+    values, vectors = torch.linalg.eigh(roots * activations(examples.x, examples.x, recipe.basis) * roots.T)
+    values, squares = values.clamp(min=0)[:, None], vectors**2
+    projected = vectors.T @ (roots * (examples.y - examples.mean))
+
+    def with_ridge(ridge: float) -> Solution:
+        alpha = vectors @ (projected / (values + ridge))
+        errors = alpha / (squares @ (1 / (values + ridge))) / roots
+        return Solution(roots * alpha, examples.mean, examples, examples.y - errors, ridge)
+
+    return _best(with_ridge, float(values.max()), recipe)
+
+
+def _on_some(examples: Examples, centres: Tensor, recipe: Recipe, rng: np.random.Generator) -> Solution:
+    """Ridge regression on the units, whitened so that the ridge means what it does with all rows as centres.
+
+    No matrix is larger than a chunk of rows by the centres.
+    """
+    among = activations(centres, centres, recipe.basis)
+    factor = torch.linalg.cholesky(among + 1e-12 * len(among) * torch.eye(len(among)).to(among))
+
+    def whitened(part: Examples) -> Tensor:
+        units = activations(part.x, centres, recipe.basis)
+        return torch.linalg.solve_triangular(factor.T, units, upper=True, left=False)  # type: ignore[no-any-return]
+
+    total, y_mean = examples.weights.sum(), examples.mean
+    gram, moments, mean = torch.zeros_like(among), among.new_zeros(len(among), len(y_mean)), torch.zeros_like(among[0])
+    for rows in torch.arange(len(examples)).split(CHUNK):
+        part = examples[rows]
+        features = whitened(part)
+        weighted = part.weights[:, None] * features
+        gram.addmm_(weighted.T, features)
+        moments.addmm_(weighted.T, part.y - y_mean)
+        mean += weighted.sum(dim=0) / total
+    values, vectors = torch.linalg.eigh(gram - total * mean.outer(mean))
+    values, projected = values.clamp(min=0)[:, None], vectors.T @ moments
+    checked = examples.some(CHECKED, rng)
+    turned = ((features if len(examples) <= CHECKED else whitened(checked)) - mean) @ vectors
+    squares = turned**2
+
+    def with_ridge(ridge: float) -> Solution:
+        slopes = projected / (values + ridge)
+        leverage = checked.weights[:, None] * (squares @ (1 / (values + ridge)) + 1 / total)
+        errors = (checked.y - y_mean - turned @ slopes) / (1 - leverage).clamp(min=1e-12)
+        return Solution(slopes, y_mean, checked, checked.y - errors, ridge)
+
+    best = _best(with_ridge, float(values.max()) or 1.0, recipe)
+    slopes = vectors @ best.weights
+    return best._replace(
+        weights=torch.linalg.solve_triangular(factor.T, slopes, upper=True), bias=y_mean - mean @ slopes
+    )
+
+
+def _best(with_ridge: Callable[[float], Solution], largest: float, recipe: Recipe) -> Solution:
+    def error(ridge: float) -> float:
+        solution = with_ridge(ridge)
+        return float(solution.checked.weights @ ((solution.held_out - solution.checked.y) ** 2).sum(dim=1))
+
+    if recipe.ridge is not None:
+        return with_ridge(recipe.ridge)
+    coarse = min(largest * 10.0 ** -np.arange(16), key=error)
+    return with_ridge(float(recipe.smoothing * min(coarse * 10 ** np.array([0.5, 0.25, 0, -0.25, -0.5]), key=error)))
+
+
+def _grown(examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Tensor:
+    """Orthogonal least squares: each step adds the row whose unit explains most of what is left."""
+    candidates, weights = examples.some(max(CANDIDATES, recipe.centres), rng).x, examples.weights
+    units = activations(candidates, examples.x, recipe.basis)
+    units = (units - (units @ weights / weights.sum())[:, None]) * weights.sqrt()  # the bias is there from the start
+    left = weights.sqrt()[:, None] * (examples.y - examples.mean)
+    lengths, overlaps = (units * units).sum(dim=1), units @ left
+    floor, chosen = 1e-14 * lengths, list[int]()
+    basis = units.new_zeros(min(recipe.centres, len(candidates)), len(examples))
+    while len(chosen) < len(basis) and (not chosen or (left**2).mean() > recipe.goal * weights.mean()):
+        gains = ((overlaps**2).sum(dim=1) / lengths).where(lengths > floor, -1.0)
+        if gains[best := int(gains.argmax())] <= 0:
+            break
+        direction, earlier = units[best], basis[: len(chosen)]
+        for _ in range(2):  # once leaves too much rounding
+            direction = direction - (earlier @ direction) @ earlier
+        basis[len(chosen)] = direction = direction / direction.norm()
+        shares, explained = units @ direction, direction @ left
+        lengths, overlaps, left = (
+            lengths - shares**2,
+            overlaps - shares.outer(explained),
+            left - direction.outer(explained),
+        )
+        lengths[best] = 0
+        chosen.append(best)
+    return candidates[chosen or [0]]
+
+
+def _sharpness(solution: Solution) -> float:
+    """The factor under which the softmax of the left-out outputs gives the best probabilities."""
+
+    def surprise(factor: float) -> float:
+        logs = (factor * solution.held_out).log_softmax(dim=1)
+        return -float(solution.checked.weights @ (solution.checked.y * logs).sum(dim=1))
+
+    return float(min(np.geomspace(0.5, 20, 17), key=surprise))

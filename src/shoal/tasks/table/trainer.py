@@ -1,0 +1,166 @@
+"""Solves or trains a table's networks. Everything that is learned, scaling included, comes from training rows."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from shoal.data.cache import MappedFile, Slot
+from shoal.data.samples import Indices
+from shoal.nets.tabular import ColumnGraph, TableNetwork
+from shoal.nets.wavelet import WaveletNetwork
+from shoal.options import Options
+from shoal.search.contract import Job, Outcome, Size, Work
+from shoal.search.evidence import Tallies
+from shoal.search.space import Settings
+from shoal.tasks.gradient import Batches, GradientTrainer
+from shoal.tasks.labels import Labels
+from shoal.tasks.table.amounts import Amounts
+from shoal.tasks.table.examples import Examples, standardised
+from shoal.tasks.table.lessons import table_loss
+from shoal.tasks.table.model import Shape, hardware_for, outputs_of
+from shoal.tasks.table.rbf_solver import FEWEST_ROWS, ROWS_A_CENTRE, Recipe, solved
+from shoal.tasks.table.space import RBF, WAVELET, architecture_of
+from shoal.tasks.table.spreads import learned_spreads, usual_distance
+from shoal.training.hardware import Hardware
+from shoal.training.loop import Lesson, checkpoint_of, seeded
+
+ENOUGH_STEPS = 1200
+ENOUGH_EPOCHS = 20
+VALIDATED = 20_000  # rows; past this, evenly spaced ones are
+SCALED_ON = 50_000  # rows
+KEPT_BYTES = 500e6
+
+
+@dataclass
+class _Training:
+    """One fold's rows under one transform, which all of its trials share."""
+
+    frame: TableNetwork  # with its inputs and its scale learned, and no network yet
+    examples: Examples
+    spreads: dict[str, Tensor] = field(default_factory=dict)
+
+
+class TableTrainer(GradientTrainer):
+    def __init__(self, file: MappedFile, slot: Slot, shape: Shape, truth: Labels | Amounts, options: Options) -> None:
+        super().__init__(options.device)
+        self.file, self.slot, self.shape, self.truth, self.options = file, slot, shape, truth, options
+        self._kept: dict[tuple[str, int], _Training] = {}
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        return hardware_for(self.device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_kept": {}}
+
+    def network(self, settings: Settings) -> TableNetwork:
+        return self.shape.build(architecture_of(settings))
+
+    def advance(self, job: Job) -> Outcome:
+        if job.settings["family"] != RBF:
+            return super().advance(self._shortened(job))
+        started = monotonic()
+        network = self._solved(job.settings, self._training(job.settings, job.fold.train))
+        done, validating = Work(1.0, monotonic() - started), monotonic()
+        tallies = self.validate(network, job.fold.validation) if len(job.fold.validation) else None
+        return Outcome(checkpoint_of(network), done, True, tallies, monotonic() - validating, solved=True)
+
+    def lesson(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> Lesson:
+        training, model = self._training(settings, train), deepcopy(self._training(settings, train).frame)
+        network = model.network = self.network(settings).network
+        assert isinstance(network, WaveletNetwork | ColumnGraph)
+        few = training.examples.some(2000, np.random.default_rng(seed)).x.float().cpu()
+        if fresh:
+            network.scatter(few, settings["dilation"]) if isinstance(network, WaveletNetwork) else network.connect(few)
+        loss = table_loss(
+            network,
+            training.examples.to(self.hardware.device, torch.float32),
+            settings["batch_size"],
+            settings["noise"],
+            seed,
+        )
+        return Lesson(model, loss, settings["learning_rate"], settings["weight_decay"])
+
+    def steps_per_epoch(self, settings: Settings, train: Indices) -> int:
+        return Batches(train, settings["batch_size"]).per_epoch
+
+    def enough_epochs(self, settings: Settings, train: Indices) -> float:
+        if settings["family"] == RBF:
+            return 1.0
+        return max(ENOUGH_EPOCHS, ceil(ENOUGH_STEPS / self.steps_per_epoch(settings, train)))
+
+    def validate(self, network: nn.Module, samples: Indices) -> Tallies:
+        stride = ceil(len(samples) / VALIDATED)
+        some = self.truth.tallies(
+            samples[::stride], outputs_of(network, self.file[self.slot][samples[::stride]], self.hardware)
+        )
+        tallies = np.zeros((len(samples), *some.shape[1:]))
+        tallies[::stride] = some
+        return tallies
+
+    def size(self, settings: Settings) -> Size:
+        """Each family's cost is about 1 at its defaults."""
+        with seeded(0, self.hardware):
+            model = self.network(settings)
+        if settings["family"] == RBF:
+            units = min(settings.get("units") or settings["centres"], self.slot.shape[0])
+            return Size(units * (model.inputs.features + self.shape.outputs), 1.0)
+        parameters = sum(parameter.numel() for parameter in model.parameters())
+        units = settings["copies"] * settings["width"] * settings["depth"] / 384 if settings["family"] == WAVELET else 2
+        return Size(parameters, units)
+
+    def _solved(self, settings: Settings, training: _Training) -> TableNetwork:
+        centres, seed = settings.get("units") or settings["centres"], self.options.seed
+        examples = training.examples.some(max(FEWEST_ROWS, ROWS_A_CENTRE * centres), np.random.default_rng(seed))
+        examples = examples.to(self.hardware.device, torch.float64)
+        spreads = examples.x.new_full([examples.x.shape[1]], usual_distance(examples.x))
+        if settings["relevance"]:
+            basis = "gaussian" if settings["basis"] == "gaussian" else "matern"  # which serves the exponential too
+            if basis not in training.spreads:
+                training.spreads[basis] = learned_spreads(examples, basis, seed)
+            shaped = training.spreads[basis] ** settings["relevance"]
+            spreads = (
+                shaped * usual_distance(examples.x / shaped) / usual_distance(examples.x / training.spreads[basis])
+            )
+        ridge = None if settings["smoothing"] else 0.0
+        recipe = Recipe(settings["basis"], centres, settings["solver"] == "grown", 0.0, ridge, settings["smoothing"])
+        model = deepcopy(training.frame)
+        model.network = solved(examples, settings["spread"] * spreads, recipe, seed)[0]
+        return model.to(self.hardware.device)
+
+    def _training(self, settings: Settings, train: Indices) -> _Training:
+        key = settings["transform"], hash(train.tobytes())
+        if key not in self._kept:
+            if sum(kept.examples.x.nbytes for kept in self._kept.values()) > KEPT_BYTES:
+                self._kept.clear()
+            self._kept[key] = self._prepared(settings["transform"], train)
+        return self._kept[key]
+
+    def _prepared(self, transform: str, train: Indices) -> _Training:
+        frame, raw = self.shape.around(nn.Identity()), self.file[self.slot]
+        frame.inputs.learn(torch.from_numpy(raw[train[:: ceil(len(train) / SCALED_ON)]]), transform == "unskewed")
+        parts = np.array_split(train, ceil(len(train) / SCALED_ON))
+        dtype = torch.float64 if len(train) <= SCALED_ON else torch.float32  # exact fits need every digit
+        x = torch.cat([frame.inputs(torch.from_numpy(raw[part])).to(dtype) for part in parts])
+        if isinstance(self.truth, Labels):
+            classes = self.truth.numbers[train]
+            y = torch.eye(self.shape.outputs)[classes]
+            weights = torch.from_numpy(self.truth.weights(train, self.options.metric)[classes])
+        else:
+            y, frame.offset, frame.scale = standardised(torch.from_numpy(self.truth.numbers[train]))
+            weights = torch.ones(len(train))
+        return _Training(frame, Examples(x, y, weights, self.shape.classifies).to(self.hardware.device, dtype))
+
+    def _shortened(self, job: Job) -> Job:
+        """A final training far longer than the trial that was validated would overfit."""
+        if job.cool_from is None or job.unit != "seconds" or not job.done.epochs:
+            return job
+        enough = self.enough_epochs(job.settings, job.fold.train) * job.done.seconds / job.done.epochs
+        return replace(job, goal=min(job.goal, max(2 * job.cool_from, enough)))

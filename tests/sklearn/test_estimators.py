@@ -1,0 +1,107 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import make_moons
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from shoal.nets import RBFNetwork
+from shoal.nets.rbf import BASES, activations
+from shoal.nets.wavelet import WAVELETS, WaveletNetwork
+from shoal.sklearn import RBFClassifier, RBFRegressor, WaveletClassifier, WaveletRegressor
+from shoal.tasks.table import rbf_solver
+from shoal.tasks.table.examples import Examples
+
+RNG = np.random.default_rng(0)
+X = RNG.uniform(-2, 2, (150, 2))
+Y = np.sin(2 * X[:, 0]) * X[:, 1]
+
+
+@parametrize_with_checks(
+    [RBFRegressor(), RBFClassifier(), WaveletRegressor(max_iter=60, copies=1), WaveletClassifier(max_iter=60, copies=1)]
+)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("basis", BASES)
+def test_a_unit_gives_a_half_at_one_spread(basis):
+    network = RBFNetwork(2, 1, basis)
+    network.spreads *= 3
+    assert (network(torch.tensor([[1.0, 4.0]], dtype=torch.float64)) - network.bias).item() == pytest.approx(
+        0.5, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("ridge", [0, "auto"])
+def test_the_reference_function_is_fitted_on_its_301_points(ridge):
+    x = np.linspace(-1.5, 1.5, 301).repeat(2).reshape(-1, 2)
+    y = 20 + (x**2 - 10 * np.cos(2 * np.pi * x)).sum(axis=1)
+    assert np.abs(RBFRegressor(spread=1.0, ridge=ridge).fit(x, y).predict(x) - y).max() < 1e-4
+
+
+@pytest.mark.slow
+def test_the_example_finds_a_spread_for_the_reference_surface(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results = runpy.run_path(Path(__file__).parents[2] / "examples/reference_function.py")
+    assert (results["largest"] < 1e-4, results["rmse"] < 1e-3) == (True, True)
+    assert (tmp_path / "reference_function.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("centres", [30, 12])
+def test_leave_one_out_outputs_are_those_of_leaving_one_out(centres):
+    x, y, weights = torch.tensor(X[:30]), torch.tensor(Y[:30, None]), torch.tensor(RNG.uniform(0.5, 2, 30))
+    examples, recipe = Examples(x, y, weights, False), rbf_solver.Recipe("gaussian", centres, ridge=0.1)
+
+    def solution(rows):
+        if centres < 30:
+            return rbf_solver._on_some(examples[rows], x[:centres], recipe, RNG)
+        return rbf_solver._on_all(examples[rows], recipe)
+
+    whole, rest = solution(np.arange(30)), solution(np.arange(29))
+    left_out = activations(x[29:], x[: len(rest.weights)], "gaussian") @ rest.weights + rest.bias
+    assert whole.held_out[29].item() == pytest.approx(left_out.item(), abs=1e-8 if centres < 30 else 0.01)
+
+
+def test_growing_picks_the_units_that_matter_and_stops_at_its_goal():
+    y = 3 * np.exp(-((0.8326 * np.linalg.norm(X - X[7], axis=1) / 0.5) ** 2)) + 1
+    np.testing.assert_allclose(RBFRegressor(0.5, solver="grown", goal=1e-9, ridge=0).fit(X, y).centres_, X[7:8])
+    grown = [RBFRegressor(1.0, solver="grown", goal=goal, ridge=0).fit(X, Y) for goal in (1e-2, 1e-5)]
+    assert len(grown[0].centres_) < len(grown[1].centres_) < 100
+    assert 1e-6 < ((grown[1].predict(X) - Y) ** 2).mean() < 1e-5
+
+
+def test_each_input_gets_its_own_spread_whatever_its_units():
+    x = np.column_stack([1000 * X[:, 0] + 1e6, RNG.normal(size=150)])
+    model = RBFRegressor().fit(x[:100], np.sin(2 * X[:100, 0]))
+    assert model.spread_[1] > 10 * model.spread_[0] / 1000
+    assert model.score(x[100:], np.sin(2 * X[100:, 0])) > 0.999
+
+
+@pytest.mark.parametrize("wavelet", WAVELETS)
+def test_a_wavelet_unit_follows_its_equation_and_learns_its_translation_and_dilation(wavelet):
+    network, x = WaveletNetwork(2, 1, 3, 1, wavelet), torch.tensor(X, dtype=torch.float32)
+    network.scatter(x)
+    layer = network.layers[0]
+    z = ((x @ layer.weights[0] - layer.translations) / layer.log_dilations.exp()).detach().numpy()
+    bell = np.exp(-(z**2) / 2)
+    expected = {"morlet": np.cos(1.75 * z) * bell, "mexican-hat": (1 - z**2) * bell, "logistic": 1 / (1 + np.exp(-z))}
+    np.testing.assert_allclose(network.hidden(x)[0].detach(), expected[wavelet], atol=1e-5)
+    network(x).sum().backward()
+    assert layer.translations.grad.all() and layer.log_dilations.grad.all()
+
+
+def test_the_fish_swarm_finds_a_small_networks_weights():
+    scores = [WaveletRegressor(solver="afsa", max_iter=count).fit(X, Y).score(X, Y) for count in (1, 300)]
+    assert scores[1] > max(0.8, scores[0] + 0.1)
+    assert WaveletClassifier(solver="afsa", max_iter=100).fit(*make_moons(random_state=0)).score(*make_moons()) > 0.95
+
+
+@pytest.mark.parametrize(
+    "estimator", [RBFRegressor(-1), RBFRegressor(basis="cubic"), RBFRegressor(ridge="big"), WaveletRegressor(depth=0)]
+)
+def test_a_bad_parameter_is_named(estimator):
+    with pytest.raises(ValueError, match=r"spread|basis|ridge|depth"):
+        estimator.fit(X, Y)
