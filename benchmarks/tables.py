@@ -52,15 +52,17 @@ def svm(x, y, classifies):
     from sklearn.model_selection import GridSearchCV, KFold
     from sklearn.svm import SVC, SVR
 
-    grid = {"C": [0.1, 1, 10, 100, 1000][: 4 if classifies else 5], "gamma": [0.003, 0.01, 0.03, 0.1, 0.3]}
+    grid = {"C": [0.1, 1, 10, 100, 1000][: 4 if classifies else 5], "gamma": [0.003, 0.01, 0.03, 0.1, 0.3, 1]}
     model, scoring = (SVC(class_weight="balanced"), "balanced_accuracy") if classifies else (SVR(), "r2")
-    return GridSearchCV(model, grid, scoring=scoring, cv=KFold(3, shuffle=True, random_state=0), n_jobs=-1).fit(x, y)
+    return GridSearchCV(model, grid, scoring=scoring, cv=KFold(5, shuffle=True, random_state=0), n_jobs=-1).fit(x, y)
 
 
 def mlp(x, y, classifies):
     from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-    return (MLPClassifier if classifies else MLPRegressor)((128, 128), max_iter=500, random_state=0).fit(x, y)
+    return (MLPClassifier if classifies else MLPRegressor)(
+        hidden_layer_sizes=(128, 128), max_iter=500, random_state=0
+    ).fit(x, y)
 
 
 def peer(tool, table, target, test):

@@ -18,7 +18,11 @@ EXAMPLES = {
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_runs(name, tmp_path, monkeypatch):
     fit = shoal.fit
-    monkeypatch.setattr(shoal, "fit", lambda data, time, **options: fit(data, **options, **QUICK), raising=False)
+
+    def quickly(data, time, **options):
+        return fit(data, **options, **({**QUICK, "set": {}} if "target" in options else QUICK))
+
+    monkeypatch.setattr(shoal, "fit", quickly, raising=False)
     monkeypatch.chdir(tmp_path)
     write_set(tmp_path / "floods")
     write_geotiff(tmp_path / "new_scenes/a.tif", scene(0)[0])

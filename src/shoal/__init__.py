@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from shoal.errors import ShoalError
     from shoal.swarm import Categorical, Integer, Real, minimize
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Categorical", "Integer", "Real", "ShoalError", "evaluate", "fit", "inspect", "load", "minimize"]
 
 _HOMES = {

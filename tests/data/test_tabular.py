@@ -156,6 +156,12 @@ def test_a_fault_gets_its_cause(tmp_path, text, options, message):
         inspected(saved(tmp_path, text), **options)
 
 
+def test_a_last_row_that_is_graded_average_is_no_total(tmp_path):
+    frame = FRAME.assign(site=[*FRAME.site[1:], "Average"])[["site", "mass", "strength"]]
+    assert len(inspected(saved(tmp_path, frame.to_csv(index=False))).task.samples) == 40
+    assert len(inspected(saved(tmp_path, f"{CLEAN}Average,1,b,,9")).task.samples) == 40
+
+
 def test_rows_without_a_target_are_left_out_and_none_is_a_class():
     inspection = inspected(FRAME.assign(strength=["NA", "", *["None", "mild"] * 19]))
     assert (inspection.task.classes, len(inspection.task.samples)) == (["None", "mild"], 38)

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 
 import numpy as np
@@ -139,6 +139,18 @@ def test_ensembles_only_where_validation_gains_and_the_size_allows(tmp_path):
     verdict, trials = search(tmp_path / "c", Toy(signal=0, noise=1), budget, max_params=150)
     assert len(verdict.members) == 1
     assert max(trial.params["size"] for trial in trials) <= 1.505
+
+
+@pytest.mark.parametrize(
+    ("is_share", "seconds", "alone"), [(True, 3000, False), (False, 3000, True), (True, 100, True)]
+)
+def test_a_tie_in_accuracy_is_enough_for_an_ensemble_if_time_is_to_spare(
+    tmp_path, monkeypatch, is_share, seconds, alone
+):
+    monkeypatch.setitem(globals(), "LOSS", replace(LOSS, is_share=is_share))
+    monkeypatch.setattr(Toy, "tallies", lambda self, members, samples: np.ones((len(samples), 2)))
+    verdict, _ = search(tmp_path, Toy(), Budget(seconds, trials=6))
+    assert (len(verdict.members) == 1) == alone
 
 
 def test_a_candidate_too_slow_for_the_time_is_not_started(tmp_path):

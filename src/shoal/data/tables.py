@@ -36,7 +36,7 @@ def read_table(path: Path, expected: Collection[str] = (), sheet: str | None = N
     """The rows under the header that are not empty, by their number in the file. Only Parquet keeps its types.
 
     A row that holds one of the `expected` column keys is the header, whatever stands above it. The result's
-    `attrs` hold a text file's `separator` and `header_cells`, or the `sheet` of a workbook that has several.
+    `attrs` hold `is_text`; a text file's `separator` and `header_cells`; and the `sheet`, if there are several.
     """
     with _as_a_table(path):
         if path.suffix.lower() == ".parquet" and sheet is None:
@@ -48,13 +48,14 @@ def read_table(path: Path, expected: Collection[str] = (), sheet: str | None = N
     if not filled.any():
         raise ShoalError(f"{path} has no rows under its header.")
     table = table if filled.all() else table[filled]
-    table.attrs = parts[0].attrs
+    table.attrs = {**parts[0].attrs, "is_text": True}
     return table
 
 
 def table_of_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """Rows are numbered from 0. An index that has a name is a column."""
     table = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    table.attrs = {}
     return table.set_axis([str(name).strip() for name in table.columns], axis=1)
 
 

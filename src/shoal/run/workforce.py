@@ -52,6 +52,8 @@ def _fastest_count(options: Options, gpus: list[str]) -> int:
         return 1
     if Hardware.choose(options.device).device.type != "cpu":
         return max(1, len(gpus))
-    cores_each = 1 if (options.time or 0) >= WORTH_A_WORKER_PER_CORE else CORES_PER_WORKER
+    cores = cpu_count(only_physical_cores=True)
+    is_long = (options.time or 0) >= WORTH_A_WORKER_PER_CORE
+    cores_each = 1 if is_long and cores >= CORES_PER_WORKER else CORES_PER_WORKER  # on fewer, memory is the dearer
     room = psutil.virtual_memory().available // WORKER_BYTES - 1
-    return max(1, int(min(cpu_count(only_physical_cores=True) // cores_each, room, MOST_WORKERS)))
+    return max(1, int(min(cores // cores_each, room, MOST_WORKERS)))

@@ -78,7 +78,7 @@ class Finisher:
         for trial in finalists:
             if trial not in team and self._can_afford([*team, trial]):
                 together = self._assess([*team, trial], count)
-                if self.metric.sign * (self.metric.score(together) - self.metric.score(tallies)) > 0:
+                if self._is_worth_joining(together, tallies, units, len(team) + 1):
                     team, tallies = [*team, trial], together
         team.sort(key=lambda trial: not saved_folds(trial)[0].solved)  # what they don't use goes to the others
         final = {
@@ -96,6 +96,18 @@ class Finisher:
                 "members": members,
             }  # too little time to start anew
         self.ledger.note("final", final)
+
+    def _is_worth_joining(self, together: Tallies, without: Tallies, units: Indices, members: int) -> bool:
+        """Averaging nearly always helps, but a count of right answers is too coarse to show it, above all near 100%.
+
+        So where time is to spare, a member needs only to do such a score no clear harm.
+        """
+        if self.metric.sign * (self.metric.score(together) - self.metric.score(without)) > 0:
+            return True
+        to_spare = (
+            self.context.budget.timed and self.context.seconds_left(members) > members * self.context.speed.full_seconds
+        )
+        return self.metric.is_share and to_spare and not clearly_better(self.metric, without, together, units)
 
     def _starting_point(self, trial: FrozenTrial) -> dict[str, Any]:
         saved = asdict(saved_folds(trial)[0])

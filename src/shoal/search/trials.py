@@ -67,9 +67,9 @@ class Trials:
         self.ledger.end(number, TrialState.FAIL)
 
     def finalists(self) -> list[FrozenTrial]:
-        """The best few of the trials that got furthest, best first; the default; and each family's best.
+        """The best few of the trials that got furthest, best first; the default and its rivals; each family's best.
 
-        Another family errs elsewhere, so it can help an ensemble even when it is behind.
+        Rivals and other families err elsewhere, so they can help an ensemble even when they are behind.
         """
         continued = {trial.user_attrs.get("continues") for trial in self.ledger.trials}
         usable = [
@@ -82,7 +82,9 @@ class Trials:
         furthest = max((trial.last_step or 0 for trial in usable), default=0)
         ranked = sorted((trial for trial in usable if (trial.last_step or 0) == furthest), key=self._loss)
         leaders = {trial.user_attrs["settings"].get("family"): trial.number for trial in reversed(ranked)}.values()
-        return ranked[:FINALISTS] + [t for t in ranked[FINALISTS:] if is_default(t) or t.number in leaders]
+        return ranked[:FINALISTS] + [
+            t for t in ranked[FINALISTS:] if t.user_attrs["role"] != "move" or t.number in leaders
+        ]
 
     def tidy(self) -> None:
         """Delete the checkpoints of trials that have lost."""

@@ -12,6 +12,7 @@ from shoal.data.tables import column_key, text_of
 from shoal.data.tabular.cells import NO_NUMBER, Spelling, is_blank, looks_like_dates, names_of
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
+EMPTY, COUNT = "empty", "a row number or an ID"
 MOSTLY = 0.8  # of the filled cells, which make a column one of numbers or of dates
 _ID_NAME = re.compile(
     r"|unnamed.*|#|(.*_)?(id|idx|index|uuid|no\.?|nr\.?)|(row|record|sample|serial|case)(_?num(ber)?)?"
@@ -57,20 +58,18 @@ def why_useless(column: Column) -> str | None:
     known = column.values[~column.missing]
     distinct = len(pd.unique(known))
     if distinct == 0:
-        return "empty"
+        return EMPTY
     if distinct == 1 and len(known) == len(column.values):
         return "constant"
     named_id = _ID_NAME.fullmatch(column_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name)))
-    if (
-        column.kind == CATEGORY
-        and len(known) > 10
-        and distinct > (0.5 if named_id or len(known) > 100 else 0.9) * len(known)
-    ):
+    too_many = len(known) * (0.5 if named_id or len(known) > 100 else 0.9)
+    if column.kind == CATEGORY and len(known) > 10 and distinct > too_many:
         return "an ID or free text"
     if column.kind == NUMBER and distinct > 0.9 * len(known) > 5 and not (known % 1).any():
         counts = known.min() in (0, 1) and known.max() < 1.1 * len(known) + 1
-        return "a row number or an ID" if named_id or counts else None
-    return None
+        if named_id or counts:
+            return COUNT
+    return None if column.name else "it has no name"
 
 
 def _mostly_dates(cells: "pd.Series") -> bool:

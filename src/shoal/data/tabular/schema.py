@@ -75,31 +75,24 @@ def columns_for(fields: Sequence[Field], sheet: Sheet, say: Callable[[str], None
             raise ShoalError(
                 f"{sheet.source}: {field.name!r} must hold {field.kind}s, not {cells.iloc[column.strays[0]]!r}."
             )
-        for remark in filter(None, [stray_note(column, cells), _novelty(field, column)]):
+        for remark in filter(None, [*stray_notes(column, cells), _novelty(field, column)]):
             say(remark)
         columns.append(column)
     return columns
 
 
-def stray_note(column: Column, cells: "pd.Series") -> str | None:
-    examples = [f"{cells.iloc[place]!r} in row {cells.index[place]}" for place in column.strays[:3]]
-    count = len(column.strays)
-    return (
-        f"{count} cell(s) of {column.name!r} are no {column.kind}, and count as missing: {', '.join(examples)}."
-        if count
-        else None
-    )
+def stray_notes(column: Column, cells: "pd.Series") -> list[str]:
+    examples = ", ".join(f"{cells.iloc[place]!r} in row {cells.index[place]}" for place in column.strays[:3])
+    note = f"{len(column.strays)} cell(s) of {column.name!r} are no {column.kind}, and count as missing: {examples}."
+    return [note] if examples else []
 
 
 def _novelty(field: Field, column: Column) -> str | None:
     if field.kind == CATEGORY:
         new = sorted(set(column.values.categories) - {"", *field.levels})
-        is_whole = len(field.levels) < MOST_LEVELS
-        return (
-            f"{field.name!r} has values that training lacked, which count as unknown: {listing(new)}."
-            if new and is_whole
-            else None
-        )
+        if not new or len(field.levels) == MOST_LEVELS:
+            return None
+        return f"{field.name!r} has values that training lacked, which count as unknown: {listing(new)}."
     known = column.values[~column.missing]
     if len(known) == 0:
         return f"{field.name!r} is empty, so its usual value is used."

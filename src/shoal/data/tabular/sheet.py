@@ -1,5 +1,6 @@
 """A table's rows of data, and its columns by name."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from shoal.data.manifest import manifest_of
-from shoal.data.tables import SUFFIXES, column_key, read_table, table_of_frame, text_of
+from shoal.data.tables import SUFFIXES, column_key, read_table, table_of_frame
 from shoal.data.tabular.cells import Spelling
 from shoal.errors import ShoalError, listing, unknown
 
 MOST_COLUMNS = 5000
-_SUMMARY = r"(grand |sub)?(totals?|sum|mean|average|avg):?"
+LAST_ROWS = 5  # among which totals and remarks are looked for
 
 
 class Sheet:
@@ -34,8 +35,9 @@ class Sheet:
             )
         if sheet is None and "sheet" in self.table.attrs:
             self.notes.append(f"The worksheet {self.table.attrs['sheet']!r} is read (--sheet picks another).")
-        self._leave_out_other_rows()
-        self._refuse_long_rows()
+        if self.table.attrs.get("is_text"):
+            self._leave_out_other_rows()
+            self._refuse_long_rows()
         self.names: list[str] = list(self.table.columns)
         self.spelling = Spelling.of(self.table, self.source)
 
@@ -63,29 +65,27 @@ class Sheet:
         return self.table.iloc[:, place]
 
     def _leave_out_other_rows(self) -> None:
-        table = self.table
-        other = np.ones(len(table), dtype=bool)
-        for place in np.flatnonzero(table.columns != "")[:3]:
-            is_text = pd.api.types.is_string_dtype(self.cells(place))
-            other &= (self.cells(place) == table.columns[place]).to_numpy(dtype=bool, na_value=False) & is_text
-        for row in (
-            range(len(table) - 1, max(0, len(table) - 6), -1)
-            if "separator" in table.attrs or _is_all_text(table)
-            else ()
-        ):
-            filled = (cells := text_of(table.iloc[row]))[cells != ""]
-            is_remark = len(filled) == 1 and table.shape[1] > 2 and " " in filled.iloc[0]
-            if not (is_remark or filled.iloc[:1].str.fullmatch(_SUMMARY, case=False).all()):
-                break
-            label = table.iloc[:, int((cells != "").to_numpy().argmax())]
-            if (label == filled.iloc[0]).sum() > 1:  # a category of that name
+        other = np.ones(len(self.table), dtype=bool)
+        for place in np.flatnonzero(self.table.columns != "")[:3]:
+            other &= (self.cells(place) == self.table.columns[place]).to_numpy(dtype=bool)
+        for row in range(len(other) - 1, max(0, len(other) - 1 - LAST_ROWS), -1):
+            if not self._is_afterword(row):
                 break
             other[row] = True
         if other.any() and not other.all():
-            self.notes.append(
-                f"Left out as totals, remarks or repeated headers: row {listing(list(table.index[other]))}."
-            )
-            self.table = table[~other]
+            rows = listing(self.table.index[other].tolist())
+            self.notes.append(f"Left out as totals, remarks or repeated headers: row {rows}.")
+            self.table = self.table[~other]
+
+    def _is_afterword(self, row: int) -> bool:
+        cells = self.table.iloc[row].tolist()
+        place, label = next((place, cell) for place, cell in enumerate(cells) if cell)
+        if (self.cells(place) == label).sum() > 1:  # a category
+            return False
+        if re.fullmatch(r"(mean|average|avg):?", label.lower()):  # which may be a grade, unless it stands among numbers
+            return bool(re.search(r"\d", self.cells(place).iloc[0]))
+        is_remark = cells.count("") == len(cells) - 1 > 1 and label.count(" ") > 1
+        return is_remark or bool(re.fullmatch(r"(grand |sub)?(totals?|sum):?", label.lower()))
 
     def _refuse_long_rows(self) -> None:
         """A stray separator moves a row's cells under the wrong names."""
@@ -95,7 +95,3 @@ class Sheet:
                 f"{self.source}, row {long.idxmax()}: it has more cells than the {width} of the header. "
                 f"Put quotes round cells that hold a {self.table.attrs['separator']!r}, or name every column."
             )
-
-
-def _is_all_text(table: pd.DataFrame) -> bool:
-    return all(isinstance(kind, pd.StringDtype) for kind in table.dtypes)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from shoal.data.manifest import one_spelling
 from shoal.data.tables import column_key
-from shoal.data.tabular.cells import Numbers, names_of
+from shoal.data.tabular.cells import names_of
 from shoal.data.tabular.columns import NUMBER, Column, read_column
 from shoal.data.tabular.sheet import Sheet
 from shoal.errors import ShoalError, unknown
@@ -18,6 +19,7 @@ from shoal.errors import ShoalError, unknown
 REGRESSION, CLASSIFICATION = "regression", "classification"
 MOST_CLASSES = 1000
 FEW_CODES = 20
+STRATA = 10  # of amounts, for splitting
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,25 @@ class Target:
     names: Sequence[str]
     problem: str
     reason: str  # for the problem
-    numbers: Numbers  # (rows, targets), for regression
-    labels: NDArray[np.object_]  # for classification
-    known: NDArray[np.bool_]  # the rows that have an answer
-    problems: Sequence[str]  # the cells that are no numbers, where they must be
+    values: NDArray[Any]  # (rows, targets): amounts with NaN, or labels with "", where there is none
+    problems: Sequence[str] = ()  # the cells that are no numbers, where they must be
+
+    @property
+    def classifies(self) -> bool:
+        return self.problem == CLASSIFICATION
+
+    @property
+    def known(self) -> NDArray[np.bool_]:
+        return np.asarray((self.values != "" if self.classifies else ~np.isnan(self.values)).all(axis=1))
+
+    def numbers(self) -> NDArray[Any]:
+        """The amounts, or a number for each label."""
+        return pd.factorize(self.values[:, 0], sort=True)[0][:, None] if self.classifies else self.values
+
+    def strata(self) -> list[int]:
+        first = self.numbers()[:, 0]
+        strata = first if self.classifies else np.searchsorted(np.quantile(first, np.arange(1, STRATA) / STRATA), first)
+        return list(map(int, strata.tolist()))
 
 
 def read_target(sheet: Sheet, places: Sequence[int], problem: str | None) -> Target:
@@ -45,8 +62,7 @@ def read_target(sheet: Sheet, places: Sequence[int], problem: str | None) -> Tar
             for one, column in zip(cells, columns, strict=True)
             for place in column.strays
         ]
-        numbers = np.column_stack([column.values for column in columns])
-        return Target(names, problem, reason, numbers, np.zeros(0, object), ~np.isnan(numbers).any(axis=1), problems)
+        return Target(names, problem, reason, np.column_stack([column.values for column in columns]), problems)
     if len(cells) > 1:
         raise ShoalError("Several targets must all be numbers, for regression. Fit each class column on its own.")
     codes, labels = pd.factorize(names_of(cells[0]))
@@ -55,8 +71,7 @@ def read_target(sheet: Sheet, places: Sequence[int], problem: str | None) -> Tar
             f"{names[0]!r} has {len(labels)} different values in {len(codes)} rows, such as {labels[-1]!r}: too many "
             f"for classes (at most {MOST_CLASSES}). If they are amounts, write them as plain numbers."
         )
-    spelled = np.array(one_spelling(labels.tolist()), dtype=object)[codes]
-    return Target(names, problem, reason, np.zeros((0, 1)), spelled, spelled != "", [])
+    return Target(names, problem, reason, np.array(one_spelling(labels.tolist()), dtype=object)[codes, None])
 
 
 def _problem_of(columns: Sequence[Column]) -> tuple[str, str]:
@@ -67,7 +82,7 @@ def _problem_of(columns: Sequence[Column]) -> tuple[str, str]:
         return REGRESSION, "it holds amounts"
     if len(values) <= 2 or re.search("class|label|type|category", column_key(columns[0].name)):
         return CLASSIFICATION, f"it holds {len(values)} codes"
-    span = f"the whole numbers from {values[0]:g} to {values[-1]:g}"
+    span = f"whole numbers from {values[0]:g} to {values[-1]:g}"
     if values[0] in (0, 1) and np.ptp(values) == len(values) - 1:
         return CLASSIFICATION, f"it holds {span}, which look like codes"
-    return REGRESSION, f"it holds {span.replace('the ', '')}, which look like amounts"
+    return REGRESSION, f"it holds {span}, which look like amounts"

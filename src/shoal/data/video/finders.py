@@ -3,6 +3,9 @@
 Points in a picture are complex numbers, x + iy, which makes turning and scaling one product.
 """
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +81,19 @@ class Finders:
         joints = joints.reshape(-1, 3) / 224
         points = region.places(joints)
         return Found(points, joints[:, 2] * abs(region.up) / 0.4, presence.item(), _around_hand(points))
+
+
+_idle: list[Finders] = []
+_lock = threading.Lock()
+
+
+@contextmanager
+def borrowed_finders() -> Iterator[Finders]:
+    """They are slow to load, so they outlive the threads that use them."""
+    with _lock:
+        finders = _idle.pop() if _idle else Finders()
+    yield finders
+    _idle.append(finders)
 
 
 class _Model:

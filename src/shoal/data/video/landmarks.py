@@ -1,13 +1,12 @@
 """Follows one person's pose and hands through a clip."""
 
-import threading
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
 from shoal.data.video.decoding import Footage
-from shoal.data.video.finders import Finders, Found, Points, Region
+from shoal.data.video.finders import Finders, Found, Points, Region, borrowed_finders
 from shoal.data.video.motion import Motion
 from shoal.data.video.store import Extract
 
@@ -15,8 +14,6 @@ POSE_JOINTS, HAND_JOINTS = 33, 21
 SHOULDERS = [11, 12]
 POSE_HANDS = ([15, 17, 19], [16, 18, 20])  # left and right: the pose's wrist, little finger and index finger
 SURE = 0.5
-
-_local = threading.local()
 
 
 @dataclass(frozen=True)
@@ -38,19 +35,16 @@ class Landmarks:
         return self.frames + 2.0  # the person is detected once
 
     def __call__(self, footage: Footage) -> Extract:
-        if not hasattr(_local, "finders"):
-            _local.finders = Finders()
         footage = Motion(footage).busiest(self.frames)
         joints = np.full((len(footage.frames), POSE_JOINTS + 2 * HAND_JOINTS, 3), np.nan, dtype=np.float32)
         pose = None
-        for row, frame in zip(joints, footage.frames, strict=True):
-            image = Image.fromarray(frame)
-            if (pose := _pose(_local.finders, image, pose)) is None:
-                continue
-            parts = [pose, *_hands(_local.finders, image, pose.points)]
-            for part, place in zip(parts, np.split(row, [POSE_JOINTS, POSE_JOINTS + HAND_JOINTS]), strict=True):
-                if part:
-                    place[:] = np.column_stack([part.points.real, part.points.imag, part.depths])
+        with borrowed_finders() as finders:
+            for row, image in zip(joints, map(Image.fromarray, footage.frames), strict=True):
+                pose = _pose(finders, image, pose)
+                parts = [pose, *_hands(finders, image, pose.points)] if pose else []
+                for part, place in zip(parts, np.split(row, [POSE_JOINTS, POSE_JOINTS + HAND_JOINTS]), strict=False):
+                    if part:
+                        place[:] = np.column_stack([part.points.real, part.points.imag, part.depths])
         return {"joints": joints, "rate": np.array(footage.rate)}
 
 

@@ -36,8 +36,9 @@ class TableTask:
 
     def __init__(self, table: TableSet, options: Options, known: Sequence[str] | None) -> None:
         self.table, self.options, target = table, options, table.target
-        self.classifies = target.problem == CLASSIFICATION
-        self.truth = Labels(target.labels.tolist(), known) if self.classifies else Amounts(target.names, target.numbers)
+        self.truth = (
+            Labels(target.values[:, 0].tolist(), known) if target.classifies else Amounts(target.names, target.values)
+        )
         self.metrics, self.classes = self.truth.metrics, self.truth.classes
         self.samples, self.fingerprint = table.samples, table.fingerprint
         self.notes: Sequence[str] = [*table.notes, *self.truth.notes]
@@ -47,7 +48,7 @@ class TableTask:
         kinds = {
             kind: [one.name for one in self.table.columns if one.kind == kind] for kind in (NUMBER, CATEGORY, DATE)
         }
-        other = REGRESSION if self.classifies else CLASSIFICATION
+        other = REGRESSION if target.classifies else CLASSIFICATION
         return [
             f"{len(self.samples):,} rows, with {len(self.table.columns)} input(s)",
             *(f"  {kind}: {listing(names, 30)}" for kind, names in kinds.items() if names),
@@ -65,7 +66,7 @@ class TableTask:
         slot = writer.reserve((count, sum(field.width for field in fields)), "float64")
         for first in range(0, count, CODED_AT_ONCE):
             writer.write(slot, first, coded(fields, columns, np.arange(first, min(first + CODED_AT_ONCE, count))))
-        shape = Shape(fields, len(self.classes), self.classifies)
+        shape = Shape(fields, len(self.classes), self.table.target.classifies)
         self._trainer = TableTrainer(MappedFile(setup.cache / "arrays"), slot, shape, self.truth, self.options)
         return Prepared(self._trainer, {"rows": len(seen)})
 

@@ -51,7 +51,7 @@ class FeatureRoute:
         hardware = Hardware.choose(self.options.device)
         if earlier := self.setup.earlier:
             return self._as_before(earlier, hardware)
-        weights = Weights.pretrained(self.wishes.backbone, self.wishes.focus, hardware)
+        weights = Weights.pretrained(self.wishes.backbone, self.wishes.follow_motion, hardware)
         extraction = Extraction(self._choices(weights), self.videos.sources, self.progress)
         reader = extraction.affordable(SHARE - 0.15 if self.wishes.finetune else SHARE)
         if self.wishes.finetune:

@@ -14,7 +14,7 @@ FEATURES, LANDMARKS = "inception-bilstm", "landmarks"
 INCEPTION = "inception_v3.tv_in1k"
 _SETTINGS = {
     "finetune": Setting(Categorical([False, True]), None),
-    "focus": Setting(Categorical([False, True]), None),
+    "follow_motion": Setting(Categorical([False, True]), None),
     "pixels": Setting(Integer(32, 1024), 32),
     "extracted": Setting(Integer(1, CANDIDATES), 1),
 }
@@ -26,7 +26,7 @@ class Wishes:
 
     model: str | None
     backbone: str
-    focus: bool
+    follow_motion: bool
     finetune: bool | None
     pixels: int | None
     extracted: int | None  # frames a clip
@@ -37,7 +37,7 @@ class Wishes:
         if options.model not in (None, FEATURES, LANDMARKS):
             raise unknown("model for video:", options.model, [FEATURES, LANDMARKS])
         pins = dict(options.set)
-        for_backbone = options.published or bool({"backbone", "finetune", "focus", "pixels"} & set(pins))
+        for_backbone = options.published or bool({"backbone", "finetune", "follow_motion", "pixels"} & set(pins))
         if for_backbone and options.model == LANDMARKS:
             raise ShoalError(f"--published and the settings of a backbone are for --model {FEATURES}.")
         backbone = pins.pop("backbone", INCEPTION)
@@ -46,7 +46,7 @@ class Wishes:
         if ranges := [name for name in given if settings[name].free]:
             raise ShoalError(f"--set {ranges[0]} takes one value, since it is decided before the search.")
         values: dict[str, Any] = {name: settings[name].default if name in given else None for name in _SETTINGS}
-        values["focus"] = not options.published if values["focus"] is None else values["focus"]
+        values["follow_motion"] = not options.published if values["follow_motion"] is None else values["follow_motion"]
         if backbone == "scratch" and values["finetune"] is False:
             raise ShoalError("--set backbone=scratch has no weights to start from, so it needs finetune=true.")
         if values["finetune"] is None and (backbone == "scratch" or (options.published and not options.folds)):
