@@ -110,11 +110,11 @@ def test_ids_and_empty_columns_are_left_out_and_gaps_are_said(tmp_path):
         SampleID=range(500, 900, 10),
         note=[f"text {n}" for n in range(40)],
         void="",
-        year=range(1980, 2020),
+        week=range(1, 41),
     )
     frame["mass"] = ["?", "NA", "#DIV/0!", "n.d.", *frame.mass[4:]]
     inspection = inspected(saved(tmp_path, frame.to_csv(index=False)), drop="site")
-    assert [one.name for one in inspection.task.table.columns] == ["mass", "Water Ratio", "day", "year"]
+    assert [one.name for one in inspection.task.table.columns] == ["mass", "Water Ratio", "day", "week"]
     for said in ("n (a row number", "SampleID (a row", "note (an ID", "void (empty)", "mass (4)", "'n.d.' in row 5"):
         assert said in str(inspection)
 

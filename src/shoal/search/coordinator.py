@@ -75,11 +75,8 @@ class Coordinator:
             self._take(number, 0, 0, outcome)
             if isinstance(outcome, Outcome) and not (outcome.solved and self._has_another_family_next()):
                 settings = self.ledger.trials[number].user_attrs["settings"]
-                epochs = (
-                    1
-                    if outcome.solved
-                    else context.budget.epochs or context.trainer.enough_epochs(settings, fold.train)
-                )
+                enough = context.budget.epochs or context.trainer.enough_epochs(settings, fold.train)
+                epochs = 1 if outcome.solved else enough
                 full = epochs * outcome.done.seconds / outcome.done.epochs
                 self.ledger.note("speed", asdict(Speed(epochs, full, outcome.validation_seconds, self._is_solved(0))))
 

@@ -14,6 +14,7 @@ from shoal.data.tabular.cells import NO_NUMBER, Spelling, is_blank, looks_like_d
 NUMBER, DATE, CATEGORY = "number", "date", "category"
 EMPTY, COUNT = "empty", "a row number or an ID"
 MOSTLY = 0.8  # of the filled cells, which make a column one of numbers or of dates
+_AMOUNT_NAME = re.compile(r"(^|_)(t|x|time|step|cycle|age|minute|hour|day|week|month|year)s?($|_)")  # that may count up
 _ID_NAME = re.compile(
     r"|unnamed.*|#|(.*_)?(id|idx|index|uuid|no\.?|nr\.?)|(row|record|sample|serial|case)(_?num(ber)?)?"
 )
@@ -67,7 +68,7 @@ def why_useless(column: Column) -> str | None:
         return "an ID or free text"
     if column.kind == NUMBER and distinct > 0.9 * len(known) > 5 and not (known % 1).any():
         counts = known.min() in (0, 1) and known.max() < 1.1 * len(known) + 1
-        if named_id or counts:
+        if named_id or (counts and not _AMOUNT_NAME.search(column_key(column.name))):
             return COUNT
     return None if column.name else "it has no name"
 

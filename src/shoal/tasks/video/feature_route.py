@@ -23,15 +23,8 @@ from shoal.tasks.video.features import Features, Weights
 from shoal.tasks.video.wishes import Wishes
 from shoal.training.hardware import Hardware
 
-LADDER = [
-    (16, 1.0),
-    (16, 0.75),
-    (12, 0.75),
-    (8, 0.75),
-    (8, 0.55),
-    (6, 0.43),
-    (4, 0.32),
-]  # frames, and share of the side
+# Frames a clip, and the share of the backbone's own side.
+LADDER = [(16, 1.0), (16, 0.75), (12, 0.75), (8, 0.75), (8, 0.55), (6, 0.43), (4, 0.32)]
 SMALLEST = 96  # pixels; Inception needs 75
 TUNING_SHARE = 0.3  # of the time that is left
 TRAINING_COST = 4  # of a frame, against extracting it

@@ -53,7 +53,7 @@ def landmark_space(pins: Mapping[str, str]) -> SearchSpace:
         settings[name] = replace(settings[name], applies=lambda chosen: chosen["family"] == "bilstm")
     for name in ("graph_width", *_GRAPH):
         settings[name] = replace(settings[name], applies=settings[name].applies or _is_graph)
-    rivals: list[Settings] = [{"family": "sbgc-lstm"}, {"either_hand": False}]
+    rivals: list[Settings] = [{"either_hand": False}, {"family": "sbgc-lstm"}]
     return SearchSpace(pinned(settings, pins), rivals, [{"width": 32}])
 
 

@@ -54,10 +54,8 @@ class VideoTask(SequenceTask):
         if isinstance(reader, Landmarks):
             found = list(extracts)
             clips = Clips.stored((clip_from(one) or NOBODY for one in found), setup.cache / "arrays")
-            self._trainer, notes = (
-                SignTrainer(clips, self.labels, SIGNER, self.options),
-                landmark_notes(self.videos, found),
-            )
+            self._trainer = SignTrainer(clips, self.labels, SIGNER, self.options)
+            notes = landmark_notes(self.videos, found)
         else:
             clips = Clips.stored((clip_from(one) or NOBODY for one in extracts), setup.cache / "arrays")
             self._trainer = FrameTrainer(clips, self.labels, self.options)
