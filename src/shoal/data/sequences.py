@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from shoal.data.cache import CacheWriter, MappedFile, Slot
 
+USUAL_RATE = 30.0  # frames a second, where no file says
+
 
 class Clip(NamedTuple):
     frames: NDArray[np.float32]  # (frames, ...)

@@ -12,7 +12,7 @@ import numpy as np
 from shoal.data.cache import CacheWriter, MappedFile, Slot, digest_of, remembered
 from shoal.data.labelled import Labelled, list_labelled
 from shoal.data.samples import refuse_or_note
-from shoal.data.sequences import Clips
+from shoal.data.sequences import USUAL_RATE, Clips
 from shoal.data.skeletons.body import Body, infer_body
 from shoal.data.skeletons.formats import is_recording, read_recording
 from shoal.errors import BadFile, ShoalError
@@ -20,7 +20,6 @@ from shoal.options import Options
 from shoal.progress import Progress
 
 LOOKED_AT = 64  # recordings that the body is inferred from
-USUAL_RATE = 30.0  # frames a second, where no file says
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from shoal.data.labelled import natural_order
+from shoal.data.sequences import USUAL_RATE
 from shoal.errors import BadFile
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ Picture = NDArray[np.uint8]  # (height, width, 3)
 
 CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".webm", ".mkv")
 FRAME_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
-USUAL_RATE = 30.0  # frames a second, of folders and arrays
 WORTH_SEEKING = 16  # frames that a seek must skip
 # A playlist with a clip's extension must not make FFmpeg open other files or addresses.
 _ONLY_THIS_FILE = {"format_whitelist": "mov,avi,matroska", "protocol_whitelist": "file"}

@@ -73,11 +73,12 @@ class TableTrainer(GradientTrainer):
         return Outcome(checkpoint_of(network), done, True, tallies, monotonic() - validating, solved=True)
 
     def lesson(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> Lesson:
-        training, model = self._training(settings, train), deepcopy(self._training(settings, train).frame)
+        training = self._training(settings, train)
+        model = deepcopy(training.frame)
         network = model.network = self.network(settings).network
         assert isinstance(network, WaveletNetwork | ColumnGraph)
-        few = training.examples.some(2000, np.random.default_rng(seed)).x.float().cpu()
         if fresh:
+            few = training.examples.some(2000, np.random.default_rng(seed)).x.float().cpu()
             network.scatter(few, settings["dilation"]) if isinstance(network, WaveletNetwork) else network.connect(few)
         loss = table_loss(
             network,

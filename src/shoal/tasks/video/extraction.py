@@ -26,7 +26,7 @@ class Extraction(Generic[Chosen]):
 
     def affordable(self, share: float = SHARE) -> Chosen:
         """The finest choice that fits. A run without a clock gets the first."""
-        missing = [len(self._missing(choice)) for choice in self.choices]
+        missing = [len(_missing(self.sources, choice)) for choice in self.choices]
         if self.progress.seconds_left is None or missing[0] == 0:
             return self.choices[0]
         costs = [count * seconds for count, seconds in zip(missing, self.seconds_a_clip(), strict=True)]
@@ -52,9 +52,6 @@ class Extraction(Generic[Chosen]):
         reading = max(0.0, (monotonic() - started) / len(few) - decoding)
         return [decoding + reading * choice.work / probe.work for choice in self.choices]
 
-    def _missing(self, choice: Chosen) -> list[Source]:
-        return [source for source in self.sources if not is_stored(source, choice)]
-
 
 def extract_all(extractor: Extractor, sources: Sequence[Source], progress: Progress) -> Iterator[Extract]:
     """Each result is kept as it comes, so a kill loses only the clips in hand."""
@@ -62,7 +59,11 @@ def extract_all(extractor: Extractor, sources: Sequence[Source], progress: Progr
     def store(source: Source) -> None:
         extracted(source, extractor)
 
-    missing = [source for source in sources if not is_stored(source, extractor)]
+    missing = _missing(sources, extractor)
     for done, _ in enumerate(on_all_cores(store, missing), start=len(sources) - len(missing) + 1):
         progress.show("extracting", f"{done} of {len(sources)} clips")
     return (extracted(source, extractor) for source in sources)
+
+
+def _missing(sources: Sequence[Source], extractor: Extractor) -> list[Source]:
+    return [source for source in sources if not is_stored(source, extractor)]
