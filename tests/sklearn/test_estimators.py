@@ -105,3 +105,21 @@ def test_the_fish_swarm_finds_a_small_networks_weights():
 def test_a_bad_parameter_is_named(estimator):
     with pytest.raises(ValueError, match=r"spread|basis|ridge|depth"):
         estimator.fit(X, Y)
+
+
+def test_diamond_units_follow_thresholds_better_than_round_ones():
+    x = np.random.default_rng(1).uniform(-1, 1, (800, 4))
+    y = (x > 0.2).sum(axis=1)
+    scores = {b: RBFRegressor(basis=b).fit(x[:400], y[:400]).score(x[400:], y[400:]) for b in BASES}
+    assert scores["diamond"] > scores["blended"] > scores["exponential"] + 0.03
+
+
+@pytest.mark.parametrize("centres", [2000, 140])
+def test_a_row_that_comes_again_gets_its_own_answer_only_where_repeats_agree(centres):
+    rng = np.random.default_rng(2)
+    own, twice = Y + rng.normal(size=150), np.r_[:150, :60]
+    copied = RBFRegressor(max_centres=centres).fit(X[twice], own[twice])
+    remeasured = RBFRegressor(max_centres=centres).fit(X[twice], Y[twice] + rng.normal(size=210))
+    assert np.median(abs(copied.predict(X) - own)) < 1e-6
+    assert np.abs(copied.predict(X + 0.01) - Y).mean() < 0.45
+    assert np.abs(remeasured.predict(X) - Y).mean() < 0.45

@@ -176,8 +176,8 @@ def test_labels_stay_text(tmp_path):
 def test_a_large_table_builds_no_matrix_of_all_its_rows(tmp_path, monkeypatch):
     from shoal.nets import rbf
 
-    sizes, matern = [], rbf.BASES["matern"]
-    monkeypatch.setitem(rbf.BASES, "matern", lambda squares: (sizes.append(squares.numel()), matern(squares))[1])
+    sizes, matern = [], rbf.ROUND["matern"]
+    monkeypatch.setitem(rbf.ROUND, "matern", lambda squares: (sizes.append(squares.numel()), matern(squares))[1])
     run = shoal.fit(mixes(30_000), target="strength", model="rbf", out=tmp_path / "run", **QUICK)
     assert (run.score < 0.4, max(sizes) <= 4096 * 512) == (True, True)
 
@@ -195,3 +195,13 @@ def test_real_tables_are_understood_and_learned(real_data, tmp_path, capsys, pat
     run = shoal.fit(real_data / path, target=target, out=tmp_path / "run", trials=2, epochs=10)
     assert said in capsys.readouterr().out
     assert all(run.metrics["test"][name] > score for name, score in least.items())
+
+
+def test_a_run_that_was_started_with_three_bases_goes_on_with_them(tmp_path, monkeypatch):
+    options = {**QUICK, "target": "strength", "model": "rbf", "out": tmp_path}
+    with monkeypatch.context() as earlier:
+        earlier.setattr("shoal.tasks.table.task.BASES", ["exponential", "matern", "gaussian"])
+        shoal.fit(mixes(100), **options)
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    (tmp_path / "plan.json").write_text(json.dumps({**plan, "choices": {"rows": plan["choices"]["rows"]}}))
+    assert shoal.fit(mixes(100), **{**options, "trials": 6}).metrics["trials"] == 6

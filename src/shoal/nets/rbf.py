@@ -7,25 +7,49 @@ import torch
 from torch import Tensor, nn
 
 # Each is a function of the squared distance in spreads, and gives 0.5 at a distance of 1.
-BASES: dict[str, Callable[[Tensor], Tensor]] = {
+ROUND: dict[str, Callable[[Tensor], Tensor]] = {
     "gaussian": lambda squares: (-(0.8326**2) * squares).exp(),
     "matern": lambda squares: (1 + (r := 1.6783 * squares.sqrt())) * (-r).exp(),
     "exponential": lambda squares: (-0.6931 * squares.sqrt()).exp(),
 }
+BASES = (*ROUND, "diamond", "blended")
+SAME = 1e-11  # the squared distance, in spreads, within which a row is a centre's twin
 
 
-def activations(x: Tensor, centres: Tensor, basis: str) -> Tensor:
-    """(n, inputs) and (units, inputs), both in spreads -> (n, units)"""
+def activations(x: Tensor, centres: Tensor, basis: str, squares: Tensor | None = None) -> Tensor:
+    """(n, inputs) and (units, inputs), both in spreads -> (n, units)
+
+    A diamond unit falls exponentially with the city-block distance. Its creases run along the inputs, so it follows
+    thresholds as trees do. A blended unit is the mean of a diamond and a round exponential one.
+    """
+    if basis == "diamond":
+        offsets = centres - centres.mean(dim=0)
+        shrink = ((offsets**2).mean(dim=0).sum().sqrt() + 1e-30) / (offsets.abs().mean(dim=0).sum() + 1e-30)
+        return (-0.6931 * shrink * _city_blocks(x, centres)).exp()  # shrunk to about the straight distances
+    if basis == "blended":
+        return (activations(x, centres, "diamond") + activations(x, centres, "exponential", squares)) / 2
+    return ROUND[basis](squared_distances(x, centres) if squares is None else squares)
+
+
+def squared_distances(x: Tensor, centres: Tensor) -> Tensor:
     squares = torch.addmm((x * x).sum(dim=1, keepdim=True) + (centres * centres).sum(dim=1), x, centres.T, alpha=-2)
-    return BASES[basis](squares.clamp(min=1e-30))
+    return squares.clamp(min=1e-30)
+
+
+def _city_blocks(x: Tensor, centres: Tensor) -> Tensor:
+    return torch.cdist(x, centres, p=1)
 
 
 class RBFNetwork(nn.Module):
-    """y = sum_j weights_j basis(|(x - centres_j) / spreads|) + bias. It is solved for, and not trained."""
+    """y = sum_j weights_j basis(|(x - centres_j) / spreads|) + bias. It is solved for, and not trained.
+
+    A row that equals centre j also gets `recall_j`: the part of that centre's residual that would come again.
+    """
 
     centres: Tensor
     spreads: Tensor
     weights: Tensor
+    recall: Tensor
     bias: Tensor
 
     def __init__(self, inputs: int, outputs: int, basis: str = "gaussian") -> None:
@@ -34,16 +58,21 @@ class RBFNetwork(nn.Module):
         shapes = {"centres": (1, inputs), "spreads": (inputs,), "weights": (1, outputs), "bias": (outputs,)}
         for name, shape in shapes.items():
             self.register_buffer(name, torch.ones(shape, dtype=torch.float64))
+        self.register_buffer("recall", torch.zeros_like(self.weights))
         self.register_load_state_dict_pre_hook(_take_the_saved_size)  # type: ignore[no-untyped-call]
 
     def forward(self, x: Tensor) -> Tensor:
         """(n, inputs) -> (n, outputs)"""
         origin = self.centres[0]  # distances are exact only near it
-        units = activations((x - origin) / self.spreads, (self.centres - origin) / self.spreads, self.basis)
-        return units @ self.weights + self.bias
+        x, centres = (x - origin) / self.spreads, (self.centres - origin) / self.spreads
+        squares = squared_distances(x, centres)
+        recalled = (squares < SAME).to(x.dtype) @ self.recall
+        return activations(x, centres, self.basis, squares) @ self.weights + recalled + self.bias
 
 
 def _take_the_saved_size(network: RBFNetwork, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     units = len(state[f"{prefix}centres"])
     network.centres = network.centres.new_empty(units, network.centres.shape[1])
     network.weights = network.weights.new_empty(units, network.weights.shape[1])
+    network.recall = torch.zeros_like(network.weights)
+    state.setdefault(f"{prefix}recall", network.recall)  # models saved by 0.2 have none

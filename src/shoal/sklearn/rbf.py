@@ -70,7 +70,7 @@ class RBFRegressor(_RBF, Regressor):
         ridge: "auto" takes the one with the least leave-one-out error. 0 is plain least squares, as in `newrbe`.
         solver: "exact" centres a unit on each row, or on `max_centres` random ones. "grown" adds them by
             orthogonal least squares, like `newrb`, until the mean squared error is `goal`.
-        basis: "gaussian", "matern" or "exponential".
+        basis: "gaussian", "matern", "exponential", "diamond" (which follows thresholds) or "blended" (the last two).
 
     A fitted one has `centres_`, `spread_` and `ridge_`.
     """

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shoal.nets.rbf import RBFNetwork, activations
+from shoal.nets.rbf import SAME, RBFNetwork, activations, squared_distances
 from shoal.tasks.table.examples import Examples
 
 ROWS_A_CENTRE = 40  # more gain little
 FEWEST_ROWS = 10_000  # that are used whatever the number of centres
 CANDIDATES = 2000  # for growing, on at most twice as many rows
 CHECKED = 4000  # rows whose leave-one-out errors are computed
+FEWEST_REPEATS = 20  # that show how far repeated rows agree
 CHUNK = 4096
 
 
@@ -39,7 +40,8 @@ class Solution(NamedTuple):
 def solved(examples: Examples, spreads: Tensor, recipe: Recipe, seed: int) -> tuple[RBFNetwork, float]:
     """The network, whose outputs are logits if the examples are classes; and the ridge that it was solved with."""
     rng = np.random.default_rng(seed)
-    examples = examples.some(max(FEWEST_ROWS, ROWS_A_CENTRE * recipe.centres), rng).merged()
+    unmerged = enough_rows(examples, recipe.centres, rng)
+    examples = unmerged.merged()
     origin = examples.x[0]
     scaled = Examples((examples.x - origin) / spreads, examples.y, examples.weights, examples.classifies)
     centres = (
@@ -53,7 +55,31 @@ def solved(examples: Examples, spreads: Tensor, recipe: Recipe, seed: int) -> tu
     network = RBFNetwork(examples.x.shape[1], examples.y.shape[1], recipe.basis)
     network.centres, network.spreads = centres * spreads + origin, spreads.clone()
     network.weights, network.bias = sharpness * solution.weights, sharpness * solution.bias
+    network.recall = sharpness * _recall(unmerged, scaled, centres, solution, recipe.basis)
     return network, solution.ridge
+
+
+def enough_rows(examples: Examples, centres: int, rng: np.random.Generator) -> Examples:
+    return examples.some(max(FEWEST_ROWS, ROWS_A_CENTRE * centres), rng)
+
+
+def _recall(unmerged: Examples, merged: Examples, centres: Tensor, solution: Solution, basis: str) -> Tensor:
+    """The ridge takes every residual for noise. Where repeated rows agree with each other, a share of it is not:
+
+    share = 1 - (variance among a row's repeats) / (mean squared leave-one-out error)
+    """
+    repeats, errors = len(unmerged) - len(merged), ((solution.held_out - solution.checked.y) ** 2).sum(dim=1)
+    if repeats < FEWEST_REPEATS or not solution.ridge:
+        return torch.zeros_like(solution.weights)
+    all_squares, merged_squares = (one.weights @ ((one.y - merged.mean) ** 2).sum(dim=1) for one in (unmerged, merged))
+    among = (all_squares - merged_squares) / unmerged.weights.mean() / repeats
+    share = (1 - among / errors.mean()).nan_to_num().clamp(0, 1)
+    sums, counts = torch.zeros_like(solution.weights), torch.zeros_like(solution.weights[:, :1])
+    for rows in torch.arange(len(merged)).split(CHUNK):
+        twins = (squared_distances(centres, merged.x[rows]) < SAME).to(sums)
+        sums, counts = sums + twins @ merged.y[rows], counts + twins.sum(dim=1, keepdim=True)
+    fitted = activations(centres, centres, basis) @ solution.weights + solution.bias
+    return share * (sums - counts * fitted) / counts.clamp(min=1) ** 2
 
 
 def _least_squares(examples: Examples, centres: Tensor, recipe: Recipe) -> Solution:

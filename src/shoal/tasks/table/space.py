@@ -1,6 +1,6 @@
 """What the fish swarm searches for a table, and where it starts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from shoal.errors import unknown
@@ -8,6 +8,7 @@ from shoal.search.space import SearchSpace, Setting, Settings, pinned
 from shoal.swarm.space import Categorical, Integer, Real
 
 RBF, WAVELET, GRAPH = "rbf", "wavelet", "sbgc-lstm"
+BASES = ["blended", "diamond", "exponential", "matern", "gaussian"]
 ALL_CENTRES = 2000  # rows up to which every one is a centre by default
 MANY_ROWS = 20_000
 # As published: one spread, no ridge, one network, and inputs that are only standardised.
@@ -21,7 +22,9 @@ PUBLISHED = {
 }
 
 
-def search_space(rows: int, model: str | None, pins: Mapping[str, str], published: bool) -> SearchSpace:
+def search_space(
+    rows: int, bases: Sequence[str], model: str | None, pins: Mapping[str, str], published: bool
+) -> SearchSpace:
     if model not in (None, RBF, WAVELET, GRAPH):
         raise unknown("model for tables:", model, [RBF, WAVELET, GRAPH])
     many = rows > MANY_ROWS
@@ -31,7 +34,7 @@ def search_space(rows: int, model: str | None, pins: Mapping[str, str], publishe
     settings = {
         "family": Setting(Categorical([RBF, WAVELET, GRAPH] if "family" in pins else families), families[0]),
         "transform": Setting(Categorical(["unskewed", "standard"]), "unskewed"),
-        "basis": Setting(Categorical(["exponential", "matern", "gaussian"]), "exponential", rbf),
+        "basis": Setting(Categorical(list(bases)), bases[0], rbf),
         "spread": Setting(Real(0.05 if published else 0.3, 8.0, log=True), 0.3 if published else 3.0, rbf, (1e-4, 1e4)),
         "relevance": Setting(Real(0.0, 1.3), 0.75, rbf, limits=(0.0, 3.0)),
         "smoothing": Setting(Real(0.2, 30.0, log=True), 1.0, rbf, limits=(0.0, 1e6)),

@@ -21,7 +21,7 @@ from shoal.search.space import SearchSpace
 from shoal.tasks.contract import Model, Prepared, Setup
 from shoal.tasks.labels import Labels
 from shoal.tasks.table.amounts import Amounts
-from shoal.tasks.table.space import architecture_of, search_space
+from shoal.tasks.table.space import BASES, architecture_of, search_space
 
 if TYPE_CHECKING:
     from shoal.tasks.table.model import TableModel
@@ -68,10 +68,12 @@ class TableTask:
             writer.write(slot, first, coded(fields, columns, np.arange(first, min(first + CODED_AT_ONCE, count))))
         shape = Shape(fields, len(self.classes), self.table.target.classifies)
         self._trainer = TableTrainer(MappedFile(setup.cache / "arrays"), slot, shape, self.truth, self.options)
-        return Prepared(self._trainer, {"rows": len(seen)})
+        bases = setup.earlier.get("bases", BASES[2:]) if setup.earlier else BASES  # a study's choices can't change
+        return Prepared(self._trainer, {"rows": len(seen), "bases": bases})
 
     def space(self, prepared: Prepared, train: Indices) -> SearchSpace:
-        return search_space(prepared.choices["rows"], self.options.model, self.options.set, self.options.published)
+        choices, options = prepared.choices, self.options
+        return search_space(choices["rows"], choices["bases"], options.model, options.set, options.published)
 
     def closing_seconds(self, split: Split, validation_seconds: float) -> float:
         from shoal.tasks.table.trainer import VALIDATED

@@ -25,7 +25,7 @@ from shoal.tasks.table.amounts import Amounts
 from shoal.tasks.table.examples import Examples, standardised
 from shoal.tasks.table.lessons import table_loss
 from shoal.tasks.table.model import Shape, hardware_for, outputs_of
-from shoal.tasks.table.rbf_solver import FEWEST_ROWS, ROWS_A_CENTRE, Recipe, solved
+from shoal.tasks.table.rbf_solver import Recipe, enough_rows, solved
 from shoal.tasks.table.space import RBF, WAVELET, architecture_of
 from shoal.tasks.table.spreads import learned_spreads, usual_distance
 from shoal.training.hardware import Hardware
@@ -119,11 +119,11 @@ class TableTrainer(GradientTrainer):
 
     def _solved(self, settings: Settings, training: _Training) -> TableNetwork:
         centres, seed = settings.get("units") or settings["centres"], self.options.seed
-        examples = training.examples.some(max(FEWEST_ROWS, ROWS_A_CENTRE * centres), np.random.default_rng(seed))
+        examples = enough_rows(training.examples, centres, np.random.default_rng(seed))
         examples = examples.to(self.hardware.device, torch.float64)
         spreads = examples.x.new_full([examples.x.shape[1]], usual_distance(examples.x))
         if settings["relevance"]:
-            basis = "gaussian" if settings["basis"] == "gaussian" else "matern"  # which serves the exponential too
+            basis = "gaussian" if settings["basis"] == "gaussian" else "matern"  # which serves the others too
             if basis not in training.spreads:
                 training.spreads[basis] = learned_spreads(examples, basis, seed)
             shaped = training.spreads[basis] ** settings["relevance"]
