@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow lint
+.PHONY: setup demo test test-slow test-oldest lint
 
 setup: .venv/installed
 
@@ -18,6 +18,14 @@ test: setup
 
 test-slow: setup
 	$(BIN)/pytest -m slow
+
+# The quick tests, with every dependency at its lower bound.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | grep -v hatchling | sed 's/>=/==/' > .venv-oldest/bounds.txt
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/bounds.txt --editable ".[landmarks,ray]" \
+		hypothesis openpyxl pytest
+	.venv-oldest/bin/pytest -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .

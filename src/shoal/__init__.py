@@ -7,15 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shoal.api import evaluate, fit, inspect, load
+    from shoal.api import evaluate, export, fit, inspect, load
     from shoal.errors import ShoalError
     from shoal.swarm import Categorical, Integer, Real, minimize
 
-__version__ = "0.2.0"
-__all__ = ["Categorical", "Integer", "Real", "ShoalError", "evaluate", "fit", "inspect", "load", "minimize"]
+__version__ = "0.3.0"
+__all__ = ["Categorical", "Integer", "Real", "ShoalError", "evaluate", "export", "fit", "inspect", "load", "minimize"]
 
 _HOMES = {
-    "api": ("evaluate", "fit", "inspect", "load"),
+    "api": ("evaluate", "export", "fit", "inspect", "load"),
     "errors": ("ShoalError",),
     "swarm": ("Categorical", "Integer", "Real", "minimize"),
 }

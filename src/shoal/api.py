@@ -73,6 +73,13 @@ def load(run: Location, device: str | None = None) -> Model:
     return load_model(Path(run), device)[0]
 
 
+def export(run: Location) -> Path:
+    """Write a run's model as model.onnx, and describe its inputs in model.json."""
+    from shoal.run.export import export_model
+
+    return export_model(Path(run))
+
+
 def inspect(data: Source, *, quiet: bool = False, **options: Any) -> Inspection:
     """Check the data and split it as `fit` would, without training. Print the result to read it."""
     with display(quiet) as progress:

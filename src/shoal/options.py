@@ -11,7 +11,7 @@ from shoal.errors import ShoalError
 
 DEFAULT_SECONDS = 600.0
 DEFAULT_TRIALS = 10
-MAY_CHANGE = ("time", "trials", "epochs", "workers", "device", "ray")
+MAY_CHANGE = ("time", "trials", "epochs", "workers", "device", "ray", "show_frames")
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PART = r"(\d+(?:[.,]\d+)?|\.\d+) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)(?![a-z]) ?"
 
@@ -32,6 +32,7 @@ class Options:
     drop: Sequence[str] = ()
     sheet: str | None = None
     order_by: str | None = None
+    show_frames: bool = False
     # search
     metric: str | None = None
     model: str | None = None

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -16,13 +17,23 @@ class Progress:
         self.phase = ""
         self.detail = ""
         self.seconds_left: Callable[[], float] | None = None
+        self._spent: defaultdict[str, float] = defaultdict(float)
+        self._since = monotonic()
 
     def say(self, text: str) -> None:
         """Something that the user should know and that stays on the screen."""
 
     def show(self, phase: str, detail: str = "") -> None:
         """What is happening now."""
+        self.spent()
         self.phase, self.detail = phase, detail
+
+    def spent(self) -> dict[str, float]:
+        """The seconds in each phase so far. What stands before a comma, such as a fold, does not make another phase."""
+        since, self._since = self._since, monotonic()
+        if self.phase:
+            self._spent[self.phase.rpartition(", ")[2]] += self._since - since
+        return dict(self._spent)
 
     def line(self) -> str:
         left = f"{clock_face(max(0.0, self.seconds_left()))} left" if self.seconds_left else ""

@@ -19,11 +19,12 @@ def test_help_loads_nothing_heavy():
 
 def test_fit_ends_with_the_score_and_a_command_that_works(data, tmp_path):
     fit = run_shoal("fit", "data", "--trials", 1, "--epochs", 2, *TINY_FLAGS, cwd=tmp_path)
-    *_, header, _, _, score, following = fit.stdout.splitlines()
+    *_, header, _, _, score, report, following = fit.stdout.splitlines()
     assert (fit.returncode, fit.stderr) == (0, "")
     assert header.split() == ["class", "IoU", "Dice", "pixels"]
     assert score.startswith("Test mean IoU 0.")
     assert "not tested on new people or scenes" in score
+    assert (tmp_path / report.removeprefix("Report: ")).exists()
     assert following == "Next: shoal predict runs/data data --out predictions"
     assert run_shoal(*following.split()[2:], cwd=tmp_path).returncode == 0
     assert len(list((tmp_path / "predictions").iterdir())) == 10

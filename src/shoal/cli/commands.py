@@ -116,6 +116,9 @@ def fit(
     drop: Drop = None,
     sheet: Sheet = None,
     order_by: OrderBy = None,
+    show_frames: Annotated[
+        bool, _option("Video", "Put frames, and so faces, in the report.", None, "--show-frames")
+    ] = False,
     metric: MetricName = None,
     model: Annotated[str | None, _option("Search", "The family of networks.", "NAME")] = None,
     swarm: Annotated[str | None, _option("Search", "pso, eoa, afsa, tpe or random.", "NAME")] = None,
@@ -179,6 +182,16 @@ def report(run: RunPath) -> None:
     print(printable(f"Wrote {write_report(run)}"))
 
 
+@app.command()
+def export(run: RunPath) -> None:
+    """Write RUN/model/model.onnx, and describe its inputs in model.json."""
+    from shoal import api
+
+    with display() as progress:
+        progress.show("exporting")
+        progress.say(f"Wrote {api.export(run)}")
+
+
 def _fit(data: Path, out: Path | None, options: Options) -> None:
     try:
         from shoal.api import fit_since
@@ -190,4 +203,5 @@ def _fit(data: Path, out: Path | None, options: Options) -> None:
     from shoal.tasks import kind_named
 
     predictions = kind_named(run.metrics["kind"]).PREDICTIONS
+    print(printable(f"Report: {run.path / 'report.html'}"))
     print(printable("Next: " + shlex.join(["shoal", "predict", str(run.path), str(data), "--out", predictions])))

@@ -46,14 +46,17 @@ class Backbone(nn.Module):
         self.register_buffer("deviation", 255 * torch.tensor(self.config["std"]))
 
     def forward(self, frames: Tensor) -> Tensor:
-        maps = torch.cat([self.maps(part) for part in frames.split(AT_ONCE)])
+        return self.pooled(torch.cat([self.maps(part) for part in frames.split(AT_ONCE)])[None])[0]
+
+    def pooled(self, maps: Tensor) -> Tensor:
+        """(clips, frames, channels, height, width) -> (clips, frames, features)"""
         if not self.focus:
-            return maps.mean(dim=(2, 3))
-        changes = maps - maps.mean(dim=0)
-        weights = (changes * changes).mean(dim=1, keepdim=True) ** 2 + 1e-12
-        weights = weights / weights.mean(dim=(2, 3), keepdim=True)
-        pooled = [part.mean(dim=(2, 3)) for part in (maps, maps * weights, changes.relu())]
-        return torch.cat([*pooled, functional.adaptive_avg_pool2d(weights, GRID).flatten(1).sqrt()], dim=1)
+            return maps.mean(dim=(3, 4))
+        changes = maps - maps.mean(dim=1, keepdim=True)
+        weights = (changes * changes).mean(dim=2, keepdim=True) ** 2 + 1e-12
+        weights = weights / weights.mean(dim=(3, 4), keepdim=True)
+        where = functional.adaptive_avg_pool2d(weights.flatten(0, 1), GRID).view(*maps.shape[:2], -1).sqrt()
+        return torch.cat([*(part.mean(dim=(3, 4)) for part in (maps, maps * weights, changes.relu())), where], dim=2)
 
     def maps(self, frames: Tensor) -> Tensor:
         """(frames, channels, height, width), for each frame on its own."""

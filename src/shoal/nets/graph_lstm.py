@@ -67,4 +67,4 @@ class JointAttention(nn.Module):
 def _gathered(mixing: Tensor, x: Tensor) -> Tensor:
     """(..., joints, channels) -> (..., joints, subsets * channels): A_k X side by side."""
     flat = x.flatten(0, -3)
-    return torch.bmm(mixing.expand(len(flat), -1, -1), flat).view(*x.shape[:-1], -1)
+    return torch.bmm(mixing.expand(flat.shape[0], -1, -1), flat).view(*x.shape[:-1], -1)

@@ -1,6 +1,7 @@
 """Radial basis function networks. They work in float64, since exact weights are huge and nearly cancel."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import torch
@@ -37,7 +38,10 @@ def squared_distances(x: Tensor, centres: Tensor) -> Tensor:
 
 
 def _city_blocks(x: Tensor, centres: Tensor) -> Tensor:
-    return torch.cdist(x, centres, p=1)
+    if not torch.compiler.is_exporting():
+        return torch.cdist(x, centres, p=1)
+    parts = zip(x.split(8, dim=1), centres.split(8, dim=1), strict=True)  # ONNX has no such operator
+    return reduce(Tensor.add, ((rows[:, None] - units).abs().sum(dim=2) for rows, units in parts))
 
 
 class RBFNetwork(nn.Module):

@@ -6,6 +6,12 @@ from shoal.nets.bilstm import BiLSTM
 from shoal.nets.sbgc_lstm import SBGCLSTM
 
 
+def view_places(window: float) -> list[float]:
+    """Where a prediction's windows lie, from 0 (the start) to 1 (the end): as many as cover the clip twice."""
+    count = min(9, round(2 / window))
+    return [0.5] if window > 0.97 else [place / (count - 1) for place in range(count)]
+
+
 class SequenceClassifier(nn.Module):
     """It reads `frames` frames from a window over the share `window` of a clip.
 

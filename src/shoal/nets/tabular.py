@@ -41,10 +41,10 @@ class Inputs(nn.Module):
             )
 
     def forward(self, raw: Tensor) -> Tensor:
-        numbers = (self._evened(raw) - self.mean) / self.deviation
-        return torch.cat(
-            [numbers, raw[:, self.gaps].isnan().double(), (raw[:, self.owners] == self.codes).double()], dim=1
-        )
+        parts = [(self._evened(raw) - self.mean) / self.deviation] if self.numbers else []
+        parts += [raw[:, self.gaps].isnan().double()] if self.gaps else []
+        parts += [(raw[:, self.owners] == self.codes).double()] if self.owners else []
+        return torch.cat(parts, dim=1)
 
     def learn(self, raw: Tensor, unskew: bool) -> None:
         """From training rows."""

@@ -1,28 +1,39 @@
 """A run folder as one HTML page that opens offline."""
 
 from pathlib import Path
+from typing import Any
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shoal.files import read_json, write_bytes
-from shoal.progress import figure
+from shoal.progress import clock_face, figure
+from shoal.report import charts
+from shoal.report.scores import score_tables
+from shoal.report.search import command_of, search_exhibits, trial_rows, winner_table
 from shoal.run.folder import RunFolder
-from shoal.run.scores import headline
 from shoal.search.ledger import read_trials
 
 
 def write_report(run: Path) -> Path:
+    """Whatever an unfinished run or an earlier release did not save is left out."""
     folder = RunFolder(run)
-    plan = folder.read_plan()
-    metrics = read_json(folder.metrics) if folder.metrics.exists() else None
-    environment = Environment(loader=PackageLoader("shoal.report", "."), autoescape=True)
-    environment.filters["figure"] = figure
+    plan, trials = folder.read_plan(), read_trials(run / "study.db")
+    metrics, evidence, clock = (_if_saved(path) for path in (folder.metrics, folder.evidence, folder.clock))
+    environment = Environment(loader=PackageLoader("shoal.report", "."), autoescape=True, undefined=StrictUndefined)
+    environment.filters.update(figure=figure, clock_face=clock_face, drawn=charts.drawn)
     page = environment.get_template("report.html.jinja").render(
         name=run.resolve().name,
         plan=plan,
         metrics=metrics,
-        headline=headline(metrics) if metrics else "This run is not finished, so it has no test score yet.",
-        trials=read_trials(run / "study.db"),
+        evidence=[*score_tables(metrics), *evidence.get("exhibits", [])] if metrics else [],
+        search=search_exhibits(plan, metrics, trials, clock),
+        winners=winner_table(plan, metrics) if metrics else None,
+        trials=trial_rows(plan, trials),
+        command=command_of(plan, metrics),
     )
     write_bytes(run / "report.html", page.encode(errors="replace"))
     return run / "report.html"
+
+
+def _if_saved(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.exists() else {}

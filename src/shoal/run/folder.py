@@ -32,12 +32,20 @@ class RunFolder:
         return self.path / "metrics.json"
 
     @property
+    def evidence(self) -> Path:
+        return self.path / "evidence.json"
+
+    @property
     def clock(self) -> Path:
         return self.path / "clock.json"
 
     @property
     def cache(self) -> Path:
         return self.path / "cache"
+
+    def home_of(self, search: int, searches: int) -> Path:
+        """The last search is the run's own, and any before it are folds."""
+        return self.path if search == searches - 1 else self.path / "folds" / str(search + 1)
 
     def read_plan(self) -> dict[str, Any]:
         if not self.plan.exists():

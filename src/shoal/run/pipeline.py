@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -15,10 +16,11 @@ import numpy as np
 from shoal import __version__
 from shoal.data.split import Split, copied_into_test
 from shoal.errors import ShoalError
-from shoal.files import read_json, write_array, write_csv, write_json
+from shoal.files import read_json, write_csv, write_json
 from shoal.options import Options
 from shoal.optuna.quiet import quiet_optuna
 from shoal.progress import Progress
+from shoal.run.evidence import is_tested, pooled_tests, save_test, write_evidence
 from shoal.run.folder import FORMAT, RunFolder
 from shoal.run.inspection import Inspection, inspect_data
 from shoal.run.saved_model import load_model, publish_model, stage_model
@@ -37,9 +39,8 @@ from shoal.search.trials import Trials
 from shoal.tasks.contract import Data, Setup
 from shoal.training.hardware import Hardware
 
-CLOSING_SECONDS = 0.7  # to write the scores and the report
+CLOSING_SECONDS = 1.8  # to write the scores and the report, which may take a tenth of a short budget
 SAVING_SECONDS = 0.3  # to save a network and reload it
-TEST_TALLIES = "test_tallies.npy"
 
 
 def run_fit(data: Data, folder: RunFolder, options: Options, started: float, progress: Progress) -> None:
@@ -60,16 +61,23 @@ def run_fit(data: Data, folder: RunFolder, options: Options, started: float, pro
     progress.say(str(inspection))
     if folder.metrics.exists() and not options.exceeds(read_json(folder.metrics)["budget"]):
         progress.say(f"{folder.path} is finished. Give it a larger budget to go on.")
+        write_evidence(inspection.task, inspection.splits, folder)
     else:
         verb = "Resuming" if folder.plan.exists() else "Starting"
         progress.say(f"{verb} {folder.path} on {'Ray' if options.ray else hardware}.")
+        progress.show("preparing")
         with quiet_optuna():
-            _Fit(inspection, folder, options, clock, progress).run()
+            _Fit(name_of(data), inspection, folder, options, clock, progress).run()
     shutil.rmtree(folder.cache, ignore_errors=True)
+
+
+def name_of(data: Data) -> str:
+    return data.resolve().name if isinstance(data, Path) else "DATA"
 
 
 @dataclass
 class _Fit:
+    data_name: str
     inspection: Inspection
     folder: RunFolder
     options: Options
@@ -89,22 +97,24 @@ class _Fit:
         for note in self.prepared.notes:
             self.progress.say(f"Note: {note}")
         self._clocked = -inf
+        self._earlier_phases = read_json(self.folder.clock).get("phases", {}) if self.folder.clock.exists() else {}
 
     def run(self) -> None:
         if not self.folder.plan.exists():
             write_json(self.folder.plan, self._plan())
         with executors(self.prepared.trainer, self.options) as (searching, training):
             results = [self._fold(index, searching, training) for index in range(len(self.splits))]
-        tested = np.concatenate([split.test for split in self.splits])
-        order = tested.argsort()
-        tested, tallies = tested[order], np.concatenate([result["tallies"] for result in results])[order]
+        tested, tallies = pooled_tests(self.splits, self.folder)
         copies = np.concatenate([copied_into_test(self.task.samples, split) for split in self.splits])
         kept = results[-1]
+        guess, guessed = self.task.trivial(self.splits[-1].final, tallies, tested)
+        write_evidence(self.task, self.splits, self.folder)
         finishes = read_json(self.folder.metrics)["finishes"] if self.folder.metrics.exists() else 0
         write_csv(self.folder.path / "test_predictions.csv", rows(self.task, self.metric, tested, tallies))
         self._save_clock()
         metrics = {
             **summarise(self.task, self.metric, tested, tallies, copies),
+            "trivial": {"guess": guess, self.metric.name: self.metric.score(guessed)},
             "validation": {self.metric.name: kept["validation"]},
             "default_validation": {self.metric.name: kept["default_validation"]},
             "winners": kept["winners"],
@@ -126,7 +136,7 @@ class _Fit:
     def _fold(self, index: int, searching: Executor, training: Executor) -> dict[str, Any]:
         """One whole search, its final model and that model's test. The last one is the run's own."""
         split, is_last = self.splits[index], index == len(self.splits) - 1
-        home = self.folder.path if is_last else self.folder.path / "folds" / str(index + 1)
+        home = self.folder.home_of(index, len(self.splits))
         label = (
             ""
             if len(self.splits) == 1
@@ -136,7 +146,7 @@ class _Fit:
         )
         with self._trials(home) as trials:
             notes = trials.ledger.notes
-            if notes.get("result", {}).get("budget") != self.options.budget() or not (home / TEST_TALLIES).exists():
+            if notes.get("result", {}).get("budget") != self.options.budget() or not is_tested(home):
                 context = self._context(trials, split, len(self.splits) - index, label)
                 try:
                     trials.ledger.note("result", self._search_and_test(context, home, searching, training))
@@ -144,7 +154,7 @@ class _Fit:
                     self._keep_best(home, split)
                     raise
             publish_model(home)
-            return {**notes["result"], "tallies": np.load(home / TEST_TALLIES)}
+            return dict(notes["result"])
 
     def _search_and_test(self, context: Context, home: Path, searching: Executor, training: Executor) -> dict[str, Any]:
         options, split = self.options, context.split
@@ -156,17 +166,20 @@ class _Fit:
         verdict = finisher.finish(training)
         staged = self._stage(verdict.members, split, home)
         model, _ = load_model(staged, options.device)  # what is tested is what was saved
-        write_array(home / TEST_TALLIES, self.task.test(model, split.test, self.progress))
+        tallies = self.task.test(model, split.test, self.progress)
+        explanation = self.task.explain(model, split, tallies)
+        save_test(home, tallies, explanation)
         return {
             "budget": options.budget(),
             "validation": verdict.validation,
             "default_validation": verdict.default_validation,
             "winners": [
-                {"trial": n, "settings": m.settings} for n, m in zip(verdict.numbers, verdict.members, strict=True)
+                {"trial": n, "settings": m.settings, "parameters": context.trainer.size(m.settings).parameters}
+                for n, m in zip(verdict.numbers, verdict.members, strict=True)
             ],
             "trials": len(context.trials.ledger.trials),
             "notes": verdict.notes,
-            "findings": self.task.findings(model, split.final),
+            "findings": list(explanation.lines),
         }
 
     def _stage(self, members: list[Member], split: Split, home: Path) -> Path:
@@ -176,7 +189,11 @@ class _Fit:
         """A search gets an equal share of the time that is left, and keeps it when it is resumed."""
         options, now = self.options, self.clock.now()
         if trials.ledger.notes.get("share", {}).get("budget") != options.budget():
-            deadline = now + (options.time - now) / searches_left - CLOSING_SECONDS if options.time else inf
+            deadline = (
+                now + (options.time - now) / searches_left - min(CLOSING_SECONDS, options.time / 10)
+                if options.time
+                else inf
+            )
             trials.ledger.note("share", {"budget": options.budget(), "deadline": deadline})
         budget = Budget(trials.ledger.notes["share"]["deadline"], options.trials, options.epochs)
 
@@ -215,7 +232,9 @@ class _Fit:
 
     def _save_clock(self) -> None:
         self._clocked = self.clock.now()
-        write_json(self.folder.clock, {"seconds": self._clocked})
+        spent = self.progress.spent()
+        phases = Counter({"starting": self._clocked - self.clock.earlier - sum(spent.values()), **spent})
+        write_json(self.folder.clock, {"seconds": self._clocked, "phases": phases + Counter(self._earlier_phases)})
 
     def _plan(self) -> dict[str, Any]:
         names = self.task.samples.names
@@ -229,7 +248,10 @@ class _Fit:
             "fingerprint": self.task.fingerprint,
             "summary": self.task.summary(),
             "classes": list(self.task.classes),
+            "data": self.data_name,
             "metric": self.metric.name,
+            "higher_is_better": self.metric.higher_is_better,
+            "budget": self.options.budget(),
             "swarm": self.swarm,
             "seed": self.options.seed,
             "options": self.options.lasting(),

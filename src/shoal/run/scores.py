@@ -32,6 +32,7 @@ def summarise(task: Task, metric: Metric, tested: Indices, tallies: Tallies, cop
         "metric": metric.name,
         "title": metric.title,
         "test": {each.name: each.score(tallies) for each in task.metrics},
+        "titles": {each.name: each.title for each in task.metrics},
         "interval": interval(metric, tallies, task.samples.units[tested]),
         "samples": len(tested),
         "subjects": {name: score for name, score in zip(named.tolist(), by_subject, strict=True) if name},
@@ -51,12 +52,17 @@ def rows(task: Task, metric: Metric, tested: Indices, tallies: Tallies) -> Itera
     return (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
 
 
+def class_table(metrics: Mapping[str, Any]) -> list[list[Any]]:
+    """A header, and a row for each class or numeric target."""
+    columns = next(iter(metrics["classes"].values()))
+    header = ["target" if "rmse" in columns else "class", *(HEADINGS.get(column, column) for column in columns)]
+    return [header, *([name, *scores.values()] for name, scores in metrics["classes"].items())]
+
+
 def score_lines(metrics: Mapping[str, Any]) -> list[str]:
     """The details first and the score last, where the eye ends up."""
     title, subjects = metrics["title"], metrics["subjects"]
-    columns = next(iter(metrics["classes"].values()))
-    table = [["target" if "rmse" in columns else "class", *(HEADINGS.get(column, column) for column in columns)]]
-    table += [[name, *map(figure, scores.values())] for name, scores in metrics["classes"].items()]
+    table = [[cell if isinstance(cell, str) else figure(cell) for cell in row] for row in class_table(metrics)]
     width = max(len(row[0]) for row in table)
     lines = [f"  {row[0]:<{width}}" + "".join(f"{cell:>12}" for cell in row[1:]) for row in table]
     if subjects:

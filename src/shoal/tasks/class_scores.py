@@ -1,4 +1,7 @@
-"""Metrics over classes. A sample's tally is (3, classes): its hits, its true counts and its predicted counts."""
+"""Metrics over classes. A sample's tally is (3, classes): its hits, its true counts and its predicted counts.
+
+A test's tallies have more rows, for the report.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +13,16 @@ from shoal.search.evidence import Metric, Tallies
 
 
 def tally(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> Tallies:
+    return tally_of(confusion_of(truth, predicted, classes))
+
+
+def confusion_of(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> NDArray[np.intp]:
     """Class numbers of `classes` or more, on either side, are not counted."""
     pairs = np.minimum(truth, classes).astype(np.intp) * (classes + 1) + np.minimum(predicted, classes)
-    confusion = np.bincount(pairs.ravel(), minlength=(classes + 1) ** 2).reshape(classes + 1, -1)[:-1, :-1]
+    return np.bincount(pairs.ravel(), minlength=(classes + 1) ** 2).reshape(classes + 1, -1)[:-1, :-1]
+
+
+def tally_of(confusion: NDArray[Any]) -> Tallies:
     return np.array([confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)], dtype=np.float64)
 
 
@@ -21,12 +31,12 @@ def recall(sums: Tallies) -> Tallies:
 
 
 def iou(sums: Tallies) -> Tallies:
-    hits, truth, predicted = np.moveaxis(sums, -2, 0)
+    hits, truth, predicted = np.moveaxis(sums, -2, 0)[:3]
     return np.asarray(hits / np.maximum(truth + predicted - hits, 1))
 
 
 def dice(sums: Tallies) -> Tallies:
-    hits, truth, predicted = np.moveaxis(sums, -2, 0)
+    hits, truth, predicted = np.moveaxis(sums, -2, 0)[:3]
     return np.asarray(2 * hits / np.maximum(truth + predicted, 1))
 
 

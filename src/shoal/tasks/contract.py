@@ -12,9 +12,10 @@ from shoal.progress import Progress
 from shoal.search.contract import Member, Trainer
 from shoal.search.evidence import Metric, Tallies
 from shoal.search.space import SearchSpace
+from shoal.tasks.exhibits import Exhibit
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
 Data = Any  # a path; for a table, perhaps a DataFrame
 
@@ -24,6 +25,31 @@ class Request(NamedTuple):
 
     top: int | None = None
     sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or the output of an exported graph."""
+
+    name: str
+    dtype: str
+    shape: Sequence[int | str]  # a name stands for any size
+    meaning: str
+    usual: tuple[Any, Any] = (0.0, 1.0)  # a range of values, to check the graph on
+
+
+@dataclass(frozen=True)
+class Graph:
+    network: "nn.Module"
+    inputs: Sequence[Port]
+    output: Port
+    before: Sequence[str]  # the steps from a file to the inputs
+
+
+@dataclass(frozen=True)
+class Explanation:
+    lines: Sequence[str] = ()
+    exhibits: Sequence[Exhibit] = ()
 
 
 class Model(Protocol):
@@ -38,6 +64,12 @@ class Model(Protocol):
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         """Write the answers, and return a line that says what was written."""
+
+    def graph(self) -> Graph:
+        """What `export` writes."""
+
+    def graph_inputs(self, source: Any) -> dict[str, Any]:
+        """The exported graph's inputs for one source of `predict`, by name."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +113,14 @@ class Task(Protocol):
     def test(self, model: Any, samples: Indices, progress: Progress) -> Tallies:
         """Score the model as `predict` runs it, from the original files."""
 
-    def findings(self, model: Any, samples: Indices) -> list[str]:
-        """Lines on what the model relies on in these training samples."""
+    def explain(self, model: Any, split: Split, tallies: Tallies) -> Explanation:
+        """What takes the model to show. `tallies` are those of the split's test samples."""
+
+    def exhibits(self, tallies: Tallies, tested: Indices) -> list[Exhibit]:
+        """What the test's tallies show."""
+
+    def trivial(self, trained_on: Indices, tallies: Tallies, tested: Indices) -> tuple[str, Tallies]:
+        """The guess that ignores the inputs, and its tallies."""
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]: ...
 

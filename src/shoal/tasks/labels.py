@@ -11,7 +11,9 @@ from shoal.data.labelled import natural_order
 from shoal.data.samples import Indices
 from shoal.errors import ShoalError, listing
 from shoal.search.evidence import Metric, Tallies
+from shoal.tasks.class_exhibits import class_exhibits, score_counts
 from shoal.tasks.class_scores import BALANCED_ACCURACY, LABEL_ACCURACY
+from shoal.tasks.exhibits import Exhibit
 
 RARE = 5  # samples of a class, under which its score means little
 
@@ -50,6 +52,19 @@ class Labels:
         tallies[:, 0] = tallies[:, 1] * tallies[:, 2]
         return tallies
 
+    def tested(self, samples: Indices, probabilities: NDArray[Any]) -> Tallies:
+        """With the probabilities as a fourth row, for the report."""
+        return np.concatenate([self.tallies(samples, probabilities), probabilities[:, None]], axis=1)
+
+    def trivial(self, trained_on: Indices, tested: Indices) -> tuple[str, Tallies]:
+        guess = np.arange(len(self.classes)) == np.bincount(self.numbers[trained_on]).argmax()
+        return "always the commonest class", self.tallies(tested, np.broadcast_to(guess, (len(tested), len(guess))))
+
+    def exhibits(self, tallies: Tallies) -> list[Exhibit]:
+        two = len(self.classes) == 2
+        scores = score_counts(tallies[:, 1].argmax(axis=1), tallies[:, 3, 1]) if two else np.zeros(0)
+        return class_exhibits(self.classes, tallies[:, 1].T @ tallies[:, 2], scores, "samples")
+
     def weights(self, train: Indices, metric: str | None) -> NDArray[np.float64]:
         """Of each class in the loss: as the metric weighs them."""
         counts = np.bincount(self.numbers[train], minlength=len(self.classes))
@@ -64,7 +79,7 @@ class Labels:
                 "precision": hits / max(predicted, 1),
                 "samples": int(truth),
             }
-            for name, (hits, truth, predicted) in zip(self.classes, tallies.sum(axis=0).T.tolist(), strict=True)
+            for name, (hits, truth, predicted) in zip(self.classes, tallies.sum(axis=0)[:3].T.tolist(), strict=True)
         }
 
     def columns(self, tallies: Tallies) -> dict[str, list[Any]]:

@@ -1,6 +1,7 @@
 """The device, and the fastest number format that it has natively."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -38,3 +39,14 @@ class Hardware:
 
     def __str__(self) -> str:
         return f"{self.device}{', which has bf16' if self.bf16 else ''}"
+
+
+@contextmanager
+def one_core_a_thread() -> Iterator[None]:
+    """For threads that start within the block, and each run a network of their own."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -13,6 +13,11 @@ from shoal.data.tabular.sheet import Sheet
 from shoal.errors import ShoalError, listing
 
 MOST_LEVELS = 64  # of a category; rarer ones count as unknown
+CODING = {
+    CATEGORY: "Give a category as its place, from 0, in its field's `levels` (lower case, empty if missing), or -1.",
+    DATE: "Give a date as days d since 1970-01-01 UTC. sin(name, c days) is sin(2 pi d / c), for each of its `cycles`.",
+    NUMBER: "Give numbers as they are. Hold a number or a date whose field `is_time` between its `low` and `high`.",
+}
 _CYCLES = (1.0, 7.0, 365.2425)  # in days
 
 
@@ -48,6 +53,14 @@ class Field:
     @property
     def width(self) -> int:
         return 1 + 2 * len(self.cycles)
+
+    @property
+    def coded_names(self) -> list[str]:
+        return [self.name, *(f"{wave}({self.name}, {days:g} days)" for days in self.cycles for wave in ("sin", "cos"))]
+
+    @property
+    def coded_spans(self) -> list[tuple[float, float]]:
+        return [(self.low, self.high), *[(-1.0, 1.0)] * (2 * len(self.cycles))]
 
     def coded(self, column: Column) -> list[Numbers]:
         if self.kind == CATEGORY:

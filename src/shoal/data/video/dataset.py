@@ -12,10 +12,11 @@ from shoal.data.cache import digest_of
 from shoal.data.labelled import Labelled, list_labelled
 from shoal.data.samples import refuse_or_note
 from shoal.data.video.decoding import Footage, is_clip
-from shoal.data.video.store import Extract, Source, extracted, is_stored, on_all_cores
+from shoal.data.video.store import Extract, Source, extracted, is_stored
 from shoal.errors import BadFile, ShoalError
 from shoal.options import Options
 from shoal.progress import Progress, clock_face
+from shoal.threads import on_all_cores
 
 TELLING = 3.0  # seconds of reading, after which its pace is believed
 

@@ -3,12 +3,11 @@
 import hashlib
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 from zipfile import BadZipFile
 
 import numpy as np
@@ -19,8 +18,6 @@ from shoal.data.video.decoding import Footage, read_footage
 from shoal.data.video.motion import CANDIDATES
 
 Extract = dict[str, NDArray[Any]]
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 
 class Extractor(Protocol):
@@ -76,24 +73,6 @@ def extracted(source: Source, extractor: Extractor, keep: bool = True) -> Extrac
         np.savez(buffer, allow_pickle=False, **extract)
         write_shared(_entry(source, extractor), buffer.getvalue())
     return extract
-
-
-def on_all_cores(work: Callable[[Item], Answer], items: Sequence[Item]) -> Iterable[Answer]:
-    """In order. Threads are enough, since FFmpeg, LiteRT and torch let go of the interpreter."""
-    return map(work, items) if len(items) < 2 else _in_threads(work, items)
-
-
-def cores() -> int:
-    from loky import cpu_count
-
-    return int(cpu_count(only_physical_cores=True))
-
-
-def _in_threads(work: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(cores()) as pool, closing(pool.map(work, items)) as answers:  # type: ignore[type-var]
-        yield from answers
 
 
 def _entry(source: Source, extractor: Extractor) -> Path:

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
+from math import prod
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from shoal.data.images.coding import Coding, Labels
-from shoal.data.images.layout import Layout
+from shoal.data.images.layout import Layout, reduced_shape, resized
 from shoal.data.images.pairs import find_images
 from shoal.data.images.rasters import Pixels, Raster, Window, open_raster
 from shoal.data.images.writing import is_prediction, no_data_key, suffix_for, value_table, write_mask
@@ -21,11 +22,14 @@ from shoal.errors import BadFile, ShoalError
 from shoal.nets import EncoderUNet, Ensemble, Segmenter, UNet
 from shoal.progress import Progress
 from shoal.search.space import Settings
-from shoal.tasks.contract import Request
+from shoal.tasks.contract import Graph, Port, Request
 from shoal.tasks.gradient import restored
 from shoal.tasks.segmentation.space import SCRATCH, blocks_of, rounded
-from shoal.tasks.segmentation.tiles import Tiler
-from shoal.training.hardware import Hardware
+from shoal.tasks.segmentation.tiles import Strip, Tiler
+from shoal.threads import cores, on_all_cores
+from shoal.training.hardware import Hardware, one_core_a_thread
+
+SMALL = 2**21  # pixels
 
 
 def architecture_of(settings: Settings) -> dict[str, Any]:
@@ -97,23 +101,59 @@ class SegmentationModel:
         """
         if not isinstance(source, str | PathLike) and np.ndim(source) == 4:
             return np.stack([self.predict(image) for image in source])
-        is_file = isinstance(source, str | PathLike)
-        with open_raster(Path(source)) if is_file else nullcontext(self._as_raster(source)) as raster:
+        with self._opened(source) as raster:
             strips = self.strips(raster, raster.header.whole, lambda text: warnings.warn(text, stacklevel=2))
             return np.asarray(value_table(self.coding)[np.concatenate([labels for _, labels in strips])])
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         if request.top:
             raise ShoalError("--top lists the likeliest labels, and this model writes masks. Leave it out.")
-        targets = self._targets([found for source in inputs for found in find_images(source)], out)
-        for count, (target, image) in enumerate(targets.items()):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            progress.show("predicting", f"{count} of {len(targets)} images")
-            with open_raster(image) as raster:
-                write_mask(target, self.strips(raster, raster.header.whole, progress.say), raster.header, self.coding)
-        return f"Wrote {len(targets)} mask(s) to {out}"
+        jobs = self._targets([found for source in inputs for found in find_images(source)], out)
+
+        def write(job: tuple[Path, Path]) -> None:
+            job[0].parent.mkdir(parents=True, exist_ok=True)
+            with open_raster(job[1]) as raster:
+                write_mask(job[0], self.strips(raster, raster.header.whole, progress.say), raster.header, self.coding)
+
+        def written() -> Iterator[None]:
+            """Small images go side by side, on a core each. A large one gets all the cores, and all the memory."""
+            small = [(target, image) for target, (image, pixels) in jobs.items() if pixels <= SMALL]
+            with one_core_a_thread() if len(small) >= cores() else nullcontext():
+                yield from on_all_cores(write, small)
+            yield from map(write, [(target, image) for target, (image, pixels) in jobs.items() if pixels > SMALL])
+
+        progress.show("predicting", f"0 of {len(jobs)} images")
+        for count, _ in enumerate(written(), start=1):
+            progress.show("predicting", f"{count} of {len(jobs)} images")
+        return f"Wrote {len(jobs)} mask(s) to {out}"
+
+    def graph(self) -> Graph:
+        low, high = np.transpose(self.ranges)[..., None, None]
+        meaning = f"values as in the training files ({self.layout.dtype}), with NaN for no data"
+        pixels = Port("pixels", "float32", ["batch", self.layout.bands, "height", "width"], meaning, (low, high))
+        output = Port(
+            "probabilities", "float32", ["batch", len(self.classes), "height", "width"], "of each of `classes`"
+        )
+        before = ["Decode the image upright, with the training images' bands first."]
+        if self.layout.photo_sides:
+            before.append(
+                "Shrink a photo that is much larger than the training ones (`layout.photo_sides`) to their size."
+            )
+        before.append(f"Cut an image of more than {self.tile} pixels a side into tiles that overlap, to save memory.")
+        return Graph(self.network, [pixels], output, before)
+
+    def graph_inputs(self, source: Any) -> dict[str, Any]:
+        with self._opened(source) as raster:
+            whole = raster.header.whole
+            pixels = resized(
+                self.layout.read(raster, whole), reduced_shape(whole, self.layout.reduction(raster.header))
+            )
+        return {"pixels": np.ascontiguousarray(np.moveaxis(pixels, -1, 0)[None], dtype=np.float32)}
 
     def strips(self, raster: Raster, area: Window, warn: Callable[[str], None]) -> Iterator[tuple[Window, Labels]]:
+        return ((window, labels) for window, labels, _ in self.voted_strips(raster, area, warn))
+
+    def voted_strips(self, raster: Raster, area: Window, warn: Callable[[str], None]) -> Iterator[Strip]:
         glimpses = []
 
         def read(window: Window) -> Pixels:
@@ -142,6 +182,9 @@ class SegmentationModel:
                 strange.append(f"band {band} runs from {seen}, but from {low:.4g} to {high:.4g} in training")
         return strange
 
+    def _opened(self, source: Any) -> AbstractContextManager[Raster]:
+        return open_raster(Path(source)) if isinstance(source, str | PathLike) else nullcontext(self._as_raster(source))
+
     def _as_raster(self, source: Any) -> Raster:
         pixels = np.asarray(source)
         if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "buif" or pixels.size == 0:
@@ -151,11 +194,11 @@ class SegmentationModel:
             pixels = np.moveaxis(pixels, 0, -1)  # bands first, as rasterio reads them
         return Raster(pixels)
 
-    def _targets(self, images: Sequence[tuple[Path, Path]], out: Path) -> dict[Path, Path]:
-        """Where each mask goes. Every problem is found before anything is written."""
+    def _targets(self, images: Sequence[tuple[Path, Path]], out: Path) -> dict[Path, tuple[Path, int]]:
+        """Where each mask goes, with its image and that image's pixels. Every problem is found before any writing."""
         if out.is_file():
             raise ShoalError(f"--out {out} is a file. Name a folder for the masks.")
-        targets: dict[Path, Path] = {}
+        targets: dict[Path, tuple[Path, int]] = {}
         problems = []
         for image, relative in images:
             try:
@@ -165,8 +208,8 @@ class SegmentationModel:
             except BadFile as problem:
                 problems.append(str(problem))
                 continue
-            if targets.setdefault(target, image) != image:
-                problems.append(f"{image}: its mask and that of {targets[target]} would both be {target}")
+            if targets.setdefault(target, (image, prod(raster.header.whole[2:])))[0] != image:
+                problems.append(f"{image}: its mask and that of {targets[target][0]} would both be {target}")
             elif target.exists() and not is_prediction(target):
                 problems.append(f"{target}: exists and is not a prediction of Shoal's; choose another --out")
         if problems:

@@ -6,9 +6,10 @@ from statistics import median
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal.data.cache import MappedFile
-from shoal.data.images.coding import IGNORED
+from shoal.data.images.coding import IGNORED, Labels
 from shoal.data.images.dataset import ImageSet
 from shoal.data.images.rasters import open_raster
 from shoal.data.images.scan import pooled
@@ -20,15 +21,19 @@ from shoal.progress import Progress
 from shoal.search.contract import Member
 from shoal.search.evidence import Metric, Tallies
 from shoal.search.space import SearchSpace
-from shoal.tasks.class_scores import ACCURACY, MEAN_DICE, MEAN_IOU, dice, iou, tally
-from shoal.tasks.contract import Model, Prepared, Setup
+from shoal.tasks.class_exhibits import SCORE_BINS, class_exhibits, score_counts
+from shoal.tasks.class_scores import ACCURACY, MEAN_DICE, MEAN_IOU, confusion_of, dice, iou, tally, tally_of
+from shoal.tasks.contract import Explanation, Model, Prepared, Setup
+from shoal.tasks.exhibits import Exhibit
 from shoal.tasks.pretrained import fetch_weights
+from shoal.tasks.segmentation.evidence import mask_pictures
 from shoal.tasks.segmentation.space import Traits, search_space, wanted_encoders
 
 if TYPE_CHECKING:
     from shoal.tasks.segmentation.model import SegmentationModel
     from shoal.tasks.segmentation.trainer import UNetTrainer
 
+MOST_CONFUSED = 40  # classes for which each test image keeps a confusion matrix
 DETAIL_KEPT = 0.8  # the IoU that every class must keep when its masks are shifted by one output pixel
 
 
@@ -84,7 +89,9 @@ class SegmentationTask:
             return sum(prod(self.images.items[index].labels.shape) for index in samples)
 
         predicting = validation_seconds * pixels(split.test) / min(VALIDATION_PIXELS, pixels(split.folds[0].validation))
-        return 1.2 * predicting + 1.5 * self.images.read_seconds * len(split.test) / len(self.samples)
+        return 1.2 * predicting * (1 + 3 / max(3, len(split.test))) + 1.5 * self.images.read_seconds * len(
+            split.test
+        ) / len(self.samples)
 
     def assemble(self, members: Sequence[Member], trained_on: Indices) -> Model:
         from shoal.tasks.segmentation.model import SegmentationModel, architecture_of, tile_for
@@ -101,20 +108,31 @@ class SegmentationTask:
         )
 
     def test(self, model: "SegmentationModel", samples: Indices, progress: Progress) -> Tallies:
-        tallies = np.zeros((len(samples), 3, len(self.classes)))
+        """Under a tally's three rows stand the confusion matrix and, for two classes, the counts of their scores."""
+        count = len(self.classes)
+        tallies = np.zeros((len(samples), 3 + count * (count <= MOST_CONFUSED) + SCORE_BINS * (count == 2), count))
         for row, index in enumerate(samples):
             progress.show("testing", f"{row} of {len(samples)}")
             pair, area = self.images.pairs[self.images.rows[index]], self.images.items[index].window
-            with (
-                open_raster(pair.image, pair.image_name) as image,
-                open_raster(pair.mask, pair.mask_name) as mask,
-            ):
-                for window, labels in model.strips(image, area, progress.say):
-                    tallies[row] += tally(self.images.truth(index, mask, window), labels, len(self.classes))
+            with open_raster(pair.image, pair.image_name) as image, open_raster(pair.mask, pair.mask_name) as mask:
+                for window, labels, votes in model.voted_strips(image, area, progress.say):
+                    truth = self.images.truth(index, mask, window)
+                    confusion = confusion_of(truth, labels, count)
+                    parts = [tally_of(confusion), confusion, *([_scores(truth, labels, votes)] if count == 2 else [])]
+                    tallies[row] += np.concatenate(parts)[: tallies.shape[1]]
         return tallies
 
-    def findings(self, model: "SegmentationModel", samples: Indices) -> list[str]:
-        return []
+    def explain(self, model: "SegmentationModel", split: Split, tallies: Tallies) -> Explanation:
+        return Explanation([], mask_pictures(self.images, model, split.test, tallies) if len(split.test) else [])
+
+    def exhibits(self, tallies: Tallies, tested: Indices) -> list[Exhibit]:
+        confusion, scores = np.split(tallies.sum(axis=0)[3:], [len(self.classes)])
+        return class_exhibits(self.classes, confusion, scores, "pixels") if len(confusion) else []
+
+    def trivial(self, trained_on: Indices, tallies: Tallies, tested: Indices) -> tuple[str, Tallies]:
+        pixels = np.sum([self.images.items[index].class_pixels for index in trained_on], axis=0)
+        truth, guess = tallies[:, 1], np.arange(len(pixels)) == pixels.argmax()
+        return "the commonest class everywhere", np.stack([truth * guess, truth, truth.sum(1)[:, None] * guess], axis=1)
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
         sums = tallies.sum(axis=0)
@@ -150,3 +168,10 @@ class SegmentationTask:
         common = sums[1] > 0.01 * sums[1].sum()
         common |= sums[1] > 0 if common.sum() < 2 else False
         return 2 if iou(sums)[common].min(initial=1.0) >= DETAIL_KEPT else 1
+
+
+def _scores(truth: Labels, predicted: Labels, votes: NDArray[np.float32]) -> NDArray[np.intp]:
+    """Of every other pixel each way, which is plenty for a curve."""
+    truth, votes = truth[::2, ::2], votes[:, ::2, ::2]
+    counted = (truth < 2) & (predicted[::2, ::2] < 2)
+    return score_counts(truth[counted], votes[1][counted] / votes.sum(axis=0)[counted])

@@ -6,6 +6,7 @@ from math import ceil
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -13,6 +14,8 @@ from shoal.data.images.coding import IGNORED, Labels
 from shoal.data.images.layout import reduced_shape, resized
 from shoal.data.images.rasters import Pixels, Window
 from shoal.training.hardware import Hardware
+
+Strip = tuple[Window, Labels, NDArray[np.float32]]  # and each class's votes, (classes, height, width)
 
 OVERLAP = 1 / 8
 STRIP_VALUES = 2**26  # class probabilities held at once: 256 MB
@@ -25,9 +28,7 @@ class Tiler:
     classes: int
     tile: int  # the side, in the pixels that the network is given
 
-    def strips(
-        self, read: Callable[[Window], Pixels], area: Window, reduction: float = 1.0
-    ) -> Iterator[tuple[Window, Labels]]:
+    def strips(self, read: Callable[[Window], Pixels], area: Window, reduction: float = 1.0) -> Iterator[Strip]:
         """Class numbers for `area`, from top to bottom, with IGNORED where the image has no data."""
         side = round(self.tile * reduction)
         overlap = round(side * OVERLAP)
@@ -51,7 +52,7 @@ class Tiler:
             labels = votes[:, :rows].max(dim=0).indices.to(torch.uint8).numpy()  # max is faster than argmax here
             labels[missing[:rows]] = IGNORED
             carried = votes[:, rows:].clone()
-            yield Window(area.top + top, area.left, rows, area.width), labels
+            yield Window(area.top + top, area.left, rows, area.width), labels, votes[:, :rows].numpy()
 
     def _probabilities(self, pixels: Pixels, window: Window) -> Tensor:
         raw = torch.from_numpy(np.array(pixels, dtype=np.float32, order="C"))[None].permute(0, 3, 1, 2)

@@ -78,7 +78,7 @@ class UNetTrainer(GradientTrainer):
         tallies = np.zeros((len(samples), 3, self.classes))
         for row, area in validation_windows([self.items[index] for index in samples]):
             item = self.items[samples[row]]
-            for window, labels in tiler.strips(Raster(self.cache[item.pixels]).read, area):
+            for window, labels, _ in tiler.strips(Raster(self.cache[item.pixels]).read, area):
                 tallies[row] += tally(self.cache[item.labels][window.slices], labels, self.classes)
         return tallies
 

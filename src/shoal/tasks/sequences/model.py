@@ -16,7 +16,7 @@ from shoal.errors import BadFile, ShoalError, listing
 from shoal.files import refuse_to_overwrite, write_csv
 from shoal.nets import Ensemble
 from shoal.progress import Progress
-from shoal.tasks.contract import Request
+from shoal.tasks.contract import Port, Request
 from shoal.tasks.labels import answer_row
 from shoal.tasks.sequences.sampling import BATCH, probabilities_of
 from shoal.training.hardware import Hardware
@@ -74,6 +74,10 @@ class SequenceModel(ABC):
         out.parent.mkdir(parents=True, exist_ok=True)
         write_csv(out, [{"path": name, **answer_row(self.classes, answer, request.top)} for name, answer in named])
         return f"Wrote {len(names)} prediction(s) to {out}"
+
+    @property
+    def output_port(self) -> Port:
+        return Port("probabilities", "float32", ["batch", len(self.classes)], "of each of `classes`")
 
     def _read_all(self, sources: Sequence[Any]) -> list[Read]:
         return [self._read(source) for source in sources]

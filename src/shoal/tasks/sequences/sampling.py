@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from shoal.data.samples import Indices
 from shoal.data.sequences import Clips
-from shoal.nets.sequence import SequenceClassifier
+from shoal.nets.sequence import SequenceClassifier, view_places
 from shoal.training.hardware import Hardware
 
 Shares = NDArray[np.float64]
@@ -32,9 +32,9 @@ def windows(clips: Clips, rows: Indices, frames: int, spans: Shares, places: Sha
 
 
 def views(clips: Clips, rows: Indices, frames: int, window: float) -> tuple[Tensor, Tensor]:
-    """The windows that a prediction is averaged over: for each row, as many as cover it twice."""
-    count = 1 if window > 0.97 else min(9, round(2 / window))
-    places = np.linspace(0, 1, count) if count > 1 else np.array([0.5])
+    """The windows that a prediction is averaged over, row by row."""
+    places = view_places(window)
+    count = len(places)
     return windows(clips, rows.repeat(count), frames, np.full(len(rows) * count, window), np.tile(places, len(rows)))
 
 

@@ -10,6 +10,7 @@ from shoal.data.samples import Indices, Samples
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.search.evidence import Metric, Tallies
+from shoal.tasks.exhibits import Exhibit
 from shoal.tasks.labels import Labels
 
 if TYPE_CHECKING:
@@ -37,7 +38,13 @@ class SequenceTask:
     def test(self, model: "SequenceModel", samples: Indices, progress: Progress) -> Tallies:
         progress.show("testing")
         paths = [self.files[index].path for index in samples]
-        return self.labels.tallies(samples, model.predict_proba(paths) if paths else np.zeros((0, 1)))
+        return self.labels.tested(samples, model.predict_proba(paths) if paths else np.zeros((0, len(self.classes))))
+
+    def exhibits(self, tallies: Tallies, tested: Indices) -> list[Exhibit]:
+        return self.labels.exhibits(tallies)
+
+    def trivial(self, trained_on: Indices, tallies: Tallies, tested: Indices) -> tuple[str, Tallies]:
+        return self.labels.trivial(trained_on, tested)
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
         return self.labels.by_class(tallies)

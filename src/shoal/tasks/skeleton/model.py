@@ -13,11 +13,14 @@ from torch import Tensor
 
 from shoal.data.sequences import Clip, Clips
 from shoal.data.skeletons.body import Body
+from shoal.data.skeletons.cleaning import filled
 from shoal.data.skeletons.formats import is_recording, read_recording
-from shoal.data.skeletons.recording import Recording
+from shoal.data.skeletons.recording import Frames, Recording
 from shoal.errors import BadFile
 from shoal.nets import SBGCLSTM, MovementClassifier
 from shoal.nets.sequence import SequenceClassifier
+from shoal.nets.whole_clips import WholeRecordings
+from shoal.tasks.contract import Graph, Port
 from shoal.tasks.gradient import restored
 from shoal.tasks.sequences.model import SequenceModel
 from shoal.tasks.sequences.sampling import BATCH, members_of, views
@@ -59,14 +62,26 @@ class SkeletonModel(SequenceModel):
         return is_recording(path)
 
     def clip_of(self, source: Any) -> Clip:
-        if isinstance(source, str | PathLike):
-            name, recording = str(source), read_recording(Path(source), str(source))
-        else:
-            try:
-                name, recording = "the array", Recording.of_array(source)
-            except ValueError as error:
-                raise BadFile(f"the array: {error}") from None
-        return Clip(self.body.normalised(self.body.positions(recording, name)), recording.rate or self.rate)
+        positions, rate = self._positions(source)
+        return Clip(self.body.normalised(positions), rate)
+
+    def graph(self) -> Graph:
+        body = self.body
+        meaning = f"the joints of `body.joints`, in any units, at {self.rate:g} frames a second"
+        joints = Port("joints", "float32", ["batch", "frames", len(body.joints), body.dimensions], meaning)
+        before = [
+            "Leave out confidences, and the frames at either end in which nobody is seen.",
+            "Fill in each missing or corrupt joint from the frames around it, linearly.",
+        ]
+        return Graph(
+            WholeRecordings(members_of(self.network), body.bones, self.rate), [joints], self.output_port, before
+        )
+
+    def graph_inputs(self, source: Any) -> dict[str, Any]:
+        positions, rate = self._positions(source)
+        if abs(rate / self.rate - 1) > 0.01:
+            raise BadFile(f"The graph takes {self.rate:g} frames a second, and this has {rate:g}. Resample it.")
+        return {"joints": filled(positions, self.body.bones)[None].astype(np.float32)}
 
     @torch.no_grad()
     def attention(self, source: Any) -> NDArray[np.float32]:
@@ -88,6 +103,16 @@ class SkeletonModel(SequenceModel):
         mean = torch.stack(answers).mean(dim=0)
         odds = mean[:, mean[-1].argmax()].logit(eps=1e-6)
         return (odds[-1] - odds[:-1]).cpu().numpy()
+
+    def _positions(self, source: Any) -> tuple[Frames, float]:
+        if isinstance(source, str | PathLike):
+            name, recording = str(source), read_recording(Path(source), str(source))
+        else:
+            try:
+                name, recording = "the array", Recording.of_array(source)
+            except ValueError as error:
+                raise BadFile(f"the array: {error}") from None
+        return self.body.positions(recording, name), recording.rate or self.rate
 
     def _features(self, member: SequenceClassifier, clip: Clip, window: float) -> Tensor:
         x, seconds = views(Clips.joined([clip]), np.arange(1), member.frames, window)

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from shoal.data.samples import Indices
 from shoal.data.skeletons.dataset import SkeletonSet
 from shoal.data.split import Split
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.search.contract import Member
+from shoal.search.evidence import Tallies
 from shoal.search.space import SearchSpace
-from shoal.tasks.contract import Model, Prepared, Setup
+from shoal.tasks.contract import Explanation, Model, Prepared, Setup
 from shoal.tasks.sequences.task import SequenceTask
+from shoal.tasks.skeleton.evidence import explain_joints
 from shoal.tasks.skeleton.space import search_space
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from shoal.tasks.skeleton.trainer import SkeletonTrainer
 
 EXPLAINED = 1000  # recordings times joints, whose influence is measured
-NAMED = 6
 
 
 class SkeletonTask(SequenceTask):
@@ -61,14 +60,10 @@ class SkeletonTask(SequenceTask):
             network, self.classes, trainer.hardware, architectures, skeletons.body, skeletons.usual_rate
         )
 
-    def findings(self, model: "SkeletonModel", samples: Indices) -> list[str]:
-        joints = model.body.joints
-        by_class = samples[self.labels.numbers[samples].argsort(kind="stable")]
-        chosen = by_class[:: 1 + len(samples) * len(joints) // EXPLAINED]
-        influence = np.mean([np.abs(model.influence(self.files[index].path)) for index in chosen], axis=0)
-        shares = influence / (influence.sum() or 1.0)
-        named = ", ".join(f"{joints[joint]} {shares[joint]:.0%}" for joint in np.argsort(-shares)[:NAMED])
-        return [f"The joints that move the answers most: {named} (an even share is {1 / len(joints):.0%})"]
+    def explain(self, model: "SkeletonModel", split: Split, tallies: Tallies) -> Explanation:
+        by_class = split.final[self.labels.numbers[split.final].argsort(kind="stable")]
+        chosen = by_class[:: 1 + len(by_class) * len(model.body.joints) // EXPLAINED]
+        return explain_joints(model, [self.files[index].path for index in chosen])
 
     def _trainer(self) -> "SkeletonTrainer":
         from shoal.tasks.skeleton.trainer import SkeletonTrainer

@@ -10,8 +10,10 @@ from shoal.data.samples import Indices
 from shoal.data.tabular.cells import Numbers
 from shoal.errors import listing
 from shoal.search.evidence import Metric, Tallies
+from shoal.tasks.exhibits import Exhibit, Plot
 
 COUNT, SQUARED_ERROR, ABSOLUTE_ERROR, CENTRED, CENTRED_SQUARE, TRUTH, PREDICTION = range(7)
+MOST_DOTS, MOST_PLOTTED = 1000, 4  # rows and targets in the report
 
 
 def _mean(sums: Tallies, entry: int) -> Tallies:
@@ -57,6 +59,23 @@ class Amounts:
         truth = self.numbers[samples]
         errors, centred = predictions - truth, truth - self._centre
         return np.stack([np.ones_like(truth), errors**2, abs(errors), centred, centred**2, truth, predictions], axis=1)
+
+    tested = tallies
+
+    def trivial(self, trained_on: Indices, tested: Indices) -> tuple[str, Tallies]:
+        mean = np.tile(self.numbers[trained_on].mean(axis=0), (len(tested), 1))
+        return "always the training mean", self.tallies(tested, mean)
+
+    def exhibits(self, tallies: Tallies) -> list[Exhibit]:
+        shown = tallies[:: 1 + len(tallies) // (MOST_DOTS + 1)]
+        dots = f"{len(shown):,} of the {len(tallies):,} test rows" if len(shown) < len(tallies) else "Every test row"
+        exhibits: list[Exhibit] = []
+        for name, (truth, guess) in zip(self.classes[:MOST_PLOTTED], shown[:, [TRUTH, PREDICTION]].T, strict=False):
+            against = {f"true {name}": truth.tolist(), f"predicted {name}": guess.tolist()}
+            residuals = {f"predicted {name}": guess.tolist(), "true - predicted": (truth - guess).tolist()}
+            exhibits.append(Plot("Predicted against true", f"{dots}. The diagonal is perfect.", against, "diagonal"))
+            exhibits.append(Plot("Residuals", "A trend or a funnel shows where the model is weak.", residuals, "zero"))
+        return exhibits
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
         sums = tallies.sum(axis=0)

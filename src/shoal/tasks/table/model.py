@@ -1,7 +1,7 @@
 """A trained model of a table: from rows as the user has them to labels or amounts."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from shoal.data.samples import Indices
 from shoal.data.tabular.cells import Numbers
 from shoal.data.tabular.columns import Column
-from shoal.data.tabular.schema import Field, coded, columns_for
+from shoal.data.tabular.schema import CODING, Field, coded, columns_for
 from shoal.data.tabular.sheet import Sheet
 from shoal.data.tabular.target import CLASSIFICATION, REGRESSION
 from shoal.errors import ShoalError, listing
@@ -24,7 +24,7 @@ from shoal.files import refuse_to_overwrite, write_csv
 from shoal.nets import Ensemble, RBFNetwork, WaveletNetwork
 from shoal.nets.tabular import ColumnGraph, Inputs, TableNetwork
 from shoal.progress import Progress
-from shoal.tasks.contract import Request
+from shoal.tasks.contract import Graph, Port, Request
 from shoal.tasks.gradient import restored
 from shoal.tasks.labels import answer_row
 from shoal.tasks.table.amounts import named
@@ -101,7 +101,7 @@ class TableModel:
 
         Labels that are all numbers, or True and False, come back as such. Several targets give a column each.
         """
-        outputs = self._outputs(self._sheet(source), _warn)
+        outputs = self._outputs(source)
         if not self.shape.classifies:
             return outputs[:, 0] if len(self.targets) == 1 else outputs
         return np.asarray(_typed(self.classes)[outputs.argmax(axis=1)])
@@ -110,7 +110,7 @@ class TableModel:
         """(rows, classes). Where classes were weighted, these are the chances if all were equally common."""
         if not self.shape.classifies:
             raise ShoalError("A regression model has no class probabilities. Call predict.")
-        return self._outputs(self._sheet(source), _warn)
+        return self._outputs(source)
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         if request.top and not self.shape.classifies:
@@ -118,27 +118,56 @@ class TableModel:
         refuse_to_overwrite(out, b"prediction")
         if out.resolve() in [path.resolve() for path in inputs]:
             raise ShoalError(f"--out {out} is one of the inputs. Name a new CSV file.")
-        progress.show("predicting")
-        sheets = (self._sheet(path, request.sheet) for path in inputs)
-        outputs = np.concatenate([self._outputs(sheet, lambda note: progress.say(f"Note: {note}")) for sheet in sheets])
-        names = named("prediction", self.targets)
+        names, written = named("prediction", self.targets), 0
+
+        def rows() -> Iterator[dict[str, Any]]:
+            nonlocal written
+            for path in inputs:
+                progress.show("reading", str(path))
+                sheet = self._sheet(path, request.sheet)
+                for raw in self._coded(sheet, lambda note: progress.say(f"Note: {note}")):
+                    progress.show("predicting", f"{written:,} rows done")
+                    for row in outputs_of(self.network, raw, self.hardware):
+                        written += 1
+                        yield (
+                            answer_row(self.classes, row, request.top)
+                            if self.shape.classifies
+                            else dict(zip(names, row.tolist(), strict=True))
+                        )
+
         out.parent.mkdir(parents=True, exist_ok=True)
-        if self.shape.classifies:
-            write_csv(out, (answer_row(self.classes, row, request.top) for row in outputs))
-        else:
-            write_csv(out, (dict(zip(names, row, strict=True)) for row in outputs.tolist()))
-        return f"Wrote {len(outputs)} prediction(s) to {out}"
+        write_csv(out, rows())
+        return f"Wrote {written:,} prediction(s) to {out}"
 
     def outputs(self, columns: Sequence[Column], rows: Indices) -> Numbers:
-        parts = np.split(rows, range(CODED_AT_ONCE, len(rows), CODED_AT_ONCE))
-        return np.concatenate(
-            [outputs_of(self.network, coded(self.shape.fields, columns, part), self.hardware) for part in parts]
-        )
+        return np.concatenate([outputs_of(self.network, raw, self.hardware) for raw in self._parts(columns, rows)])
 
-    def _outputs(self, sheet: Sheet, say: Callable[[str], None]) -> Numbers:
+    def graph(self) -> Graph:
+        fields, classifies = self.shape.fields, self.shape.classifies
+        names = [name for field in fields for name in field.coded_names]
+        low, high = np.transpose([span for field in fields for span in field.coded_spans])
+        rows = Port("rows", "float64", ["batch", len(names)], f"NaN where missing: {'; '.join(names)}", (low, high))
+        name, meaning = (
+            ("probabilities", "of each of `classes`") if classifies else ("predictions", "of each of `targets`")
+        )
+        before = [step for kind, step in CODING.items() if kind in [field.kind for field in fields]]
+        return Graph(self.network, [rows], Port(name, "float64", ["batch", self.shape.outputs], meaning), before)
+
+    def graph_inputs(self, source: Any) -> dict[str, Any]:
+        return {"rows": np.concatenate(list(self._coded(self._sheet(source), _warn)))}
+
+    def _outputs(self, source: Any) -> Numbers:
+        parts = self._coded(self._sheet(source), _warn)
+        return np.concatenate([outputs_of(self.network, raw, self.hardware) for raw in parts])
+
+    def _coded(self, sheet: Sheet, say: Callable[[str], None]) -> Iterator[Numbers]:
         for note in sheet.notes:
             say(note)
-        return self.outputs(columns_for(self.shape.fields, sheet, say), np.arange(len(sheet.table)))
+        return self._parts(columns_for(self.shape.fields, sheet, say), np.arange(len(sheet.table)))
+
+    def _parts(self, columns: Sequence[Column], rows: Indices) -> Iterator[Numbers]:
+        parts = np.split(rows, range(CODED_AT_ONCE, len(rows), CODED_AT_ONCE))
+        return (coded(self.shape.fields, columns, part) for part in parts)
 
     def _sheet(self, source: Any, sheet: str | None = None) -> Sheet:
         names = [field.name for field in self.shape.fields]
@@ -165,4 +194,4 @@ def _typed(classes: Sequence[str]) -> NDArray[Any]:
 
 
 def _warn(note: str) -> None:
-    warnings.warn(note, stacklevel=5)
+    warnings.warn(note, stacklevel=6)

@@ -18,9 +18,11 @@ from shoal.progress import Progress
 from shoal.search.contract import Member
 from shoal.search.evidence import Tallies
 from shoal.search.space import SearchSpace
-from shoal.tasks.contract import Model, Prepared, Setup
+from shoal.tasks.contract import Explanation, Model, Prepared, Setup
+from shoal.tasks.exhibits import Exhibit
 from shoal.tasks.labels import Labels
 from shoal.tasks.table.amounts import Amounts
+from shoal.tasks.table.importance import SHUFFLED, explain_inputs
 from shoal.tasks.table.space import BASES, architecture_of, search_space
 
 if TYPE_CHECKING:
@@ -79,7 +81,11 @@ class TableTask:
         from shoal.tasks.table.trainer import VALIDATED
 
         each = validation_seconds / min(VALIDATED, len(split.folds[0].validation))
-        return len(split.test) * (1.5 * each + WRITING_SECONDS) + WRITING_SECONDS * len(self.samples) / 3
+        return (
+            each * SHUFFLED / 4
+            + len(split.test) * (1.5 * each + WRITING_SECONDS)
+            + WRITING_SECONDS * len(self.samples) / 3
+        )
 
     def assemble(self, members: Sequence[Member], trained_on: Indices) -> Model:
         from shoal.tasks.table.model import TableModel
@@ -92,10 +98,16 @@ class TableTask:
 
     def test(self, model: "TableModel", samples: Indices, progress: Progress) -> Tallies:
         progress.show("testing")
-        return self.truth.tallies(samples, model.outputs(self.table.columns, samples))
+        return self.truth.tested(samples, model.outputs(self.table.columns, samples))
 
-    def findings(self, model: "TableModel", samples: Indices) -> list[str]:
-        return [f"The model: {' + '.join(member['family'] for member in model.architectures)}"]
+    def explain(self, model: "TableModel", split: Split, tallies: Tallies) -> Explanation:
+        return explain_inputs(model, self.table.columns, split.final)
+
+    def exhibits(self, tallies: Tallies, tested: Indices) -> list[Exhibit]:
+        return self.truth.exhibits(tallies)
+
+    def trivial(self, trained_on: Indices, tallies: Tallies, tested: Indices) -> tuple[str, Tallies]:
+        return self.truth.trivial(trained_on, tested)
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
         return self.truth.by_class(tallies)

@@ -8,8 +8,9 @@ from typing import Generic, TypeVar
 from shoal.data.video.dataset import too_little_time
 from shoal.data.video.decoding import read_footage
 from shoal.data.video.motion import CANDIDATES
-from shoal.data.video.store import Extract, Extractor, Source, cores, extracted, is_stored, on_all_cores
+from shoal.data.video.store import Extract, Extractor, Source, extracted, is_stored
 from shoal.progress import Progress
+from shoal.threads import cores, on_all_cores
 
 Chosen = TypeVar("Chosen", bound=Extractor)
 

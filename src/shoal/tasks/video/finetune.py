@@ -15,12 +15,13 @@ from shoal.data.cache import CacheWriter, MappedFile, Slot
 from shoal.data.samples import Indices
 from shoal.data.video.decoding import read_footage
 from shoal.data.video.motion import CANDIDATES
-from shoal.data.video.store import Source, on_all_cores, user_cache, write_shared
+from shoal.data.video.store import Source, user_cache, write_shared
 from shoal.nets.backbone import SCRATCH, Backbone
 from shoal.progress import Progress
 from shoal.search.context import SLICE
 from shoal.tasks.gradient import Batches
 from shoal.tasks.video.features import Features
+from shoal.threads import on_all_cores
 from shoal.training.loop import Lesson, Training, averaged_weights, seeded
 
 FRAMES = 6  # from each clip

@@ -9,10 +9,11 @@ from shoal.data.video.dataset import VideoSet
 from shoal.data.video.landmarks import Landmarks
 from shoal.data.video.mediapipe_files import model_files
 from shoal.data.video.signer import hands_seen
-from shoal.data.video.store import Extract, extracted, on_all_cores
+from shoal.data.video.store import Extract, extracted
 from shoal.errors import ShoalError, listing
 from shoal.progress import Progress
 from shoal.tasks.video.extraction import Extraction
+from shoal.threads import on_all_cores
 
 FRAMES = (24, 20, 16, 12, 8, 6, 4)
 LOOKED_AT = 12  # clips, to see whether there are people

@@ -6,22 +6,28 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from shoal.data.cache import digest_of
 from shoal.data.sequences import Clip
-from shoal.data.video.decoding import footage_of_array, is_clip
+from shoal.data.video.decoding import Footage, footage_of_array, is_clip, read_footage
 from shoal.data.video.landmarks import Landmarks
 from shoal.data.video.motion import CANDIDATES
 from shoal.data.video.signer import SIGNER, signer_of
-from shoal.data.video.store import Extract, Source, extracted, on_all_cores
+from shoal.data.video.store import Extract, Source, extracted
+from shoal.errors import BadFile
 from shoal.nets import BiLSTM
 from shoal.nets.sequence import FrameClassifier, SequenceClassifier
+from shoal.nets.whole_clips import WholeSigns, WholeVideos
+from shoal.tasks.contract import Graph, Port
 from shoal.tasks.gradient import restored
 from shoal.tasks.sequences.model import Read, SequenceModel
+from shoal.tasks.sequences.sampling import members_of
 from shoal.tasks.skeleton import model as skeleton
 from shoal.tasks.video.features import Features, Weights
 from shoal.tasks.video.wishes import FEATURES, LANDMARKS
+from shoal.threads import on_all_cores
 from shoal.training.hardware import Hardware
 
 Reader = Landmarks | Features
@@ -83,7 +89,41 @@ class VideoModel(SequenceModel):
         """It reads the cache and adds nothing to it, which would grow with every prediction."""
         if isinstance(source, str | PathLike):
             return clip_from(extracted(Source(Path(source), str(source), digest_of(Path(source))), self.reader, False))
-        return clip_from(self.reader(footage_of_array(source, CANDIDATES, self.reader.side)))
+        return clip_from(self.reader(self._footage(source)))
+
+    def graph(self) -> Graph:
+        members, reader = members_of(self.network), self.reader
+        focused = isinstance(reader, Landmarks) or reader.focus
+        still = ", without the stillness at either end" * focused
+        decode = f"Decode up to {reader.frames} upright RGB frames, evenly spaced in time{still}."
+        if isinstance(reader, Features):
+            crop = "Crop them all to one square round the motion, and resize" if focused else "Resize"
+            frames = Port("frames", "uint8", ["batch", "frames", reader.pixels, reader.pixels, 3], "RGB", (0, 255))
+            before = [decode, f"{crop} them to {reader.pixels} pixels a side."]
+            return Graph(WholeVideos(members, reader.weights.backbone), [frames], self.output_port, before)
+        meaning = f"x, y and depth in pixels of: {', '.join(SIGNER.joints)}"
+        joints = Port("joints", "float32", ["batch", "frames", len(SIGNER.joints), 3], meaning, (0, 200))
+        before = [
+            decode,
+            "Find MediaPipe's pose and hand landmarks, and keep the frames from the first with a hand to the last.",
+            "Measure depth within each hand from its wrist, and set that of the other joints to 0.",
+            "Put a hand that was lost at the pose's wrist, in the shape that it has in the frames around.",
+        ]
+        rate = Port("rate", "float32", ["batch"], "of these frames, a second", (5, 30))
+        shoulders = [list(SIGNER.joints).index(f"{side}_shoulder") for side in ("left", "right")]
+        return Graph(WholeSigns(members, shoulders), [joints, rate], self.output_port, before)
+
+    def graph_inputs(self, source: Any) -> dict[str, Any]:
+        if isinstance(self.reader, Features):
+            return {"frames": self.reader.pictures(self._footage(source))[0][None]}
+        if (clip := self.clip_of(source)) is None:
+            raise BadFile("Nobody is found in this clip.")
+        return {"joints": clip.frames[None], "rate": np.array([clip.rate], dtype=np.float32)}
+
+    def _footage(self, source: Any) -> Footage:
+        if isinstance(source, str | PathLike):
+            return read_footage(Path(source), str(source), CANDIDATES, self.reader.side)
+        return footage_of_array(source, CANDIDATES, self.reader.side)
 
     def _read_all(self, sources: Sequence[Any]) -> list[Read]:
         return list(on_all_cores(self._read, sources))

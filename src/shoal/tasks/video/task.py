@@ -9,14 +9,19 @@ from shoal.data.samples import Indices
 from shoal.data.sequences import Clip, Clips
 from shoal.data.split import Split
 from shoal.data.video.dataset import VideoSet
+from shoal.data.video.decoding import read_footage
 from shoal.data.video.landmarks import Landmarks
+from shoal.data.video.motion import CANDIDATES, Motion
 from shoal.data.video.signer import SIGNER
 from shoal.errors import ShoalError
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.search.contract import Member
+from shoal.search.evidence import Tallies
 from shoal.search.space import SearchSpace
-from shoal.tasks.contract import Model, Prepared, Setup
+from shoal.tasks.class_exhibits import most_confused
+from shoal.tasks.contract import Explanation, Model, Prepared, Setup
+from shoal.tasks.exhibits import Exhibit, Pictures, jpeg
 from shoal.tasks.sequences.task import SequenceTask
 from shoal.tasks.video.extraction import extract_all
 from shoal.tasks.video.landmark_route import check_landmarks, landmark_notes, landmark_reader
@@ -28,6 +33,7 @@ if TYPE_CHECKING:
     from shoal.tasks.video.trainer import FrameTrainer, SignTrainer
 
 NOBODY = Clip(np.zeros((1, len(SIGNER.joints), 3), dtype=np.float32), 1.0)
+PICTURED = 6  # mistakes
 BACKBONE_SECONDS = 2.0  # to save and load one
 
 
@@ -80,8 +86,18 @@ class VideoTask(SequenceTask):
         network = trainer.hardware.place(trainer.ensemble(members))
         return VideoModel(network, self.classes, trainer.hardware, architectures, self._reader)
 
-    def findings(self, model: "VideoModel", samples: Indices) -> list[str]:
-        return [f"The model reads up to {model.reader.frames} frames a clip with {model.reader}."]
+    def explain(self, model: "VideoModel", split: Split, tallies: Tallies) -> Explanation:
+        return Explanation([f"The model reads up to {model.reader.frames} frames a clip with {model.reader}."])
+
+    def exhibits(self, tallies: Tallies, tested: Indices) -> list[Exhibit]:
+        """Frames show people's faces, so they are included only on request."""
+        exhibits = super().exhibits(tallies, tested)
+        for truth, guess, _ in most_confused(tallies[:, 1].T @ tallies[:, 2])[: PICTURED * self.options.show_frames]:
+            source = self.videos.sources[tested[(tallies[:, 1, truth] * tallies[:, 2, guess]).argmax()]]
+            frames = Motion(read_footage(source.path, source.name, CANDIDATES, 160)).busiest(7).frames
+            title = f"\u201c{self.classes[truth]}\u201d, taken for \u201c{self.classes[guess]}\u201d"
+            exhibits.append(Pictures(title, source.name, [("", jpeg(frame)) for frame in frames[1:-1] or frames]))
+        return exhibits
 
     def _choose_reader(self, setup: Setup, progress: Progress) -> "Reader":
         """Wrong pins are refused first, since extraction takes minutes."""

@@ -1,0 +1,42 @@
+"""What each search's test showed, and its pooling into evidence.json, which the report draws."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from shoal.data.samples import Indices
+from shoal.data.split import Split
+from shoal.files import read_json, write_array, write_json
+from shoal.run.folder import RunFolder
+from shoal.search.evidence import Tallies
+from shoal.tasks.contract import Explanation, Task
+
+TALLIES, EXPLAINED = "test_tallies.npy", "test_exhibits.json"
+
+
+def save_test(home: Path, tallies: Tallies, explanation: Explanation) -> None:
+    write_array(home / TALLIES, tallies)
+    write_json(home / EXPLAINED, {"exhibits": [exhibit.saved() for exhibit in explanation.exhibits]})
+
+
+def is_tested(home: Path) -> bool:
+    return (home / EXPLAINED).exists()
+
+
+def pooled_tests(splits: Sequence[Split], folder: RunFolder) -> tuple[Indices, Tallies]:
+    """The tested samples in order, and their tallies."""
+    tested = np.concatenate([split.test for split in splits])
+    tallies = np.concatenate([np.load(folder.home_of(index, len(splits)) / TALLIES) for index in range(len(splits))])
+    return np.sort(tested), tallies[tested.argsort()]
+
+
+def write_evidence(task: Task, splits: Sequence[Split], folder: RunFolder) -> None:
+    """With folds, the kept model has no test samples, so the first fold shows what takes some."""
+    homes = [folder.home_of(index, len(splits)) for index in range(len(splits))]
+    if all(map(is_tested, homes)):
+        tested, tallies = pooled_tests(splits, folder)
+        explained = read_json(homes[-1] / EXPLAINED)["exhibits"] or read_json(homes[0] / EXPLAINED)["exhibits"]
+        write_json(
+            folder.evidence, {"exhibits": [*(one.saved() for one in task.exhibits(tallies, tested)), *explained]}
+        )

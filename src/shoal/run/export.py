@@ -1,0 +1,98 @@
+"""Writes a model as one ONNX file, after checking that onnxruntime gives its answers."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.errors import ShoalError
+from shoal.files import write_bytes, write_json
+from shoal.run.saved_model import load_model, model_folder
+from shoal.tasks.contract import Graph
+
+TOLERANCE = 1e-4  # of a probability, or as a share of the largest amount
+
+
+def export_model(run: Path) -> Path:
+    model, spec = load_model(run, "cpu")
+    graph, folder = model.graph(), model_folder(run)
+    content = _converted(graph)
+    _check(graph, content)
+    write_bytes(folder / "model.onnx", content)
+    write_json(folder / "model.json", {**spec, "onnx": _described(graph)})
+    return folder / "model.onnx"
+
+
+def _converted(graph: Graph) -> bytes:
+    import torch
+
+    free = [
+        {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(port.shape) if isinstance(size, str)}
+        for port in graph.inputs
+    ]
+    with _quietly():
+        program = torch.onnx.export(
+            graph.network.eval(),
+            tuple(map(torch.from_numpy, _examples(graph, 0))),
+            input_names=[port.name for port in graph.inputs],
+            output_names=[graph.output.name],
+            dynamic_shapes=tuple(free),
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    for node in proto.graph.node:  # they hold the paths of this machine's source files
+        del node.metadata_props[:]
+    for value, port in zip([*proto.graph.input, *proto.graph.output], [*graph.inputs, graph.output], strict=True):
+        for dimension, size in zip(value.type.tensor_type.shape.dim, port.shape, strict=True):
+            if isinstance(size, str):
+                dimension.dim_param = size
+    return bytes(proto.SerializeToString())
+
+
+def _check(graph: Graph, content: bytes) -> None:
+    """On other sizes than the graph was traced with."""
+    import onnxruntime
+    import torch
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    examples = _examples(graph, 1)
+    with torch.no_grad():
+        expected = graph.network(*map(torch.from_numpy, examples)).numpy()
+    answers = session.run(None, {port.name: x for port, x in zip(graph.inputs, examples, strict=True)})[0]
+    if not (gap := np.abs(answers - expected).max()) <= TOLERANCE * max(1.0, np.abs(expected).max()):
+        raise ShoalError(f"Nothing was written: the ONNX graph's answers differ from the model's by {gap:.2g}.")
+
+
+def _examples(graph: Graph, turn: int) -> list[NDArray[Any]]:
+    sizes = {"batch": (3, 1), "frames": (11, 6), "height": (200, 70), "width": (264, 97)}
+    rng, examples = np.random.default_rng(turn), []
+    for port in graph.inputs:
+        shape = [sizes[size][turn] if isinstance(size, str) else size for size in port.shape]
+        examples.append(rng.uniform(*port.usual, shape).astype(port.dtype))
+    return examples
+
+
+def _described(graph: Graph) -> dict[str, Any]:
+    inputs, output = (
+        [{"name": port.name, "type": port.dtype, "shape": list(port.shape), "meaning": port.meaning} for port in ports]
+        for ports in (graph.inputs, [graph.output])
+    )
+    return {"before": list(graph.before), "inputs": inputs, "outputs": output}
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of its own workings, about which a user can do nothing."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

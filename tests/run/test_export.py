@@ -1,0 +1,164 @@
+"""onnxruntime alone, on every network, against Shoal's own full-precision answers."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from scenes import QUICK, run_shoal, scene, write_set
+
+import shoal
+from shoal import ShoalError
+from shoal.data.video.landmarks import Landmarks
+from shoal.data.video.signer import signer_of
+from shoal.nets import Ensemble
+from shoal.run.saved_model import stage_model
+from shoal.tasks.skeleton.demo import walk
+from shoal.tasks.skeleton.demo import write_demo as write_walks
+from shoal.tasks.video.demo import gesture
+from shoal.tasks.video.features import Features, Weights
+from shoal.tasks.video.model import VideoModel, build
+from shoal.tasks.video.space import feature_space, frame_architecture, landmark_space, sign_architecture
+from shoal.tasks.video.wishes import INCEPTION
+from shoal.training.hardware import Hardware
+
+pytestmark = pytest.mark.slow
+
+CPU = Hardware(torch.device("cpu"), bf16=False)
+RNG = np.random.default_rng(0)
+
+
+def fixture(kind, tmp_path):
+    return shutil.copytree(Path(__file__).parent / f"format1_{kind}", tmp_path / kind)
+
+
+def holds(run, inputs, expected):
+    """At a batch of one, and of all."""
+    path = shoal.export(run)
+    session = onnxruntime.InferenceSession(path)
+    described = json.loads(path.with_suffix(".json").read_text())["onnx"]
+    assert [(port["name"], port["shape"]) for port in described["inputs"]] == [
+        (i.name, i.shape) for i in session.get_inputs()
+    ]
+    assert described["before"] and str(Path(shoal.__file__).parent).encode() not in path.read_bytes()
+    for count in (1, len(expected)):
+        answers = session.run(None, {name: values[:count] for name, values in inputs.items()})[0]
+        np.testing.assert_allclose(answers, expected[:count], atol=1e-4, rtol=0)
+    return session
+
+
+def inputs_of(model, sources):
+    each = [model.graph_inputs(source) for source in sources]
+    return {name: np.concatenate([one[name] for one in each]) for name in each[0]}
+
+
+def test_a_unet_reproduces_its_test_score_from_raw_pixels_of_any_size(trained, tmp_path):
+    run, _ = trained
+    folder = shutil.copytree(run.path / "model", tmp_path / "model")
+    model, tested = shoal.load(folder), pd.read_csv(run.path / "test_predictions.csv").path
+    images, truth = map(np.array, zip(*(scene(int(Path(path).stem)) for path in tested), strict=True))
+    raw = images.transpose(0, 3, 1, 2).astype(np.float32)
+    session = holds(folder, {"pixels": raw}, model.network(torch.from_numpy(raw)).detach().numpy())
+    water = session.run(None, {"pixels": raw})[0].argmax(axis=1) == 1
+    overlaps = [(a & b).sum() / (a | b).sum() for a, b in ((water, truth), (~water, ~truth))]
+    assert np.mean(overlaps) == pytest.approx(run.score, abs=0.005)
+    assert session.run(None, {"pixels": raw[:, :, :19, :31]})[0].shape == (len(raw), 2, 19, 31)
+
+
+def test_an_ensemble_of_pretrained_encoders(pretrained, tmp_path):
+    data, options = write_set(tmp_path / "data"), {**QUICK, "epochs": 1}
+    models = [
+        shoal.load(shoal.fit(data, out=tmp_path / name, **{**options, "set": {"encoder": name, "downscale": 1 + n}}))
+        for n, name in enumerate(pretrained)
+    ]
+    network = Ensemble([model.network.members[0] for model in models])
+    both = replace(models[0], network=network, architectures=[model.architectures[0] for model in models])
+    inputs = inputs_of(both, [scene(number)[0] for number in range(3)])
+    expected = network(torch.from_numpy(inputs["pixels"])).detach().numpy()
+    holds(stage_model(both, "segmentation", "mean_iou", tmp_path), inputs, expected)
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_sbgc_lstm_takes_raw_joints_in_any_units(tmp_path, published, monkeypatch):
+    monkeypatch.setattr("shoal.tasks.sequences.trainer.RULES_AT_STEP", 2)
+    run = fixture("skeleton", tmp_path)
+    if published:
+        write_walks(tmp_path / "data")
+        options = {"trials": 1, "epochs": 3, "set": {"width": 16, "frames": 8}, "quiet": True}
+        run = shoal.fit(tmp_path / "data", out=tmp_path / "run", published=True, **options)
+    raw = np.array([1000 * walk(gait, RNG)[:50] + 77 for gait in ("normal", "slow", "limp_left")], dtype=np.float32)
+    model = shoal.load(run)
+    session = holds(run, {"joints": raw}, model.predict_proba(raw))
+    for short in (raw[0, :1], raw[0, :7]):
+        np.testing.assert_allclose(
+            session.run(None, model.graph_inputs(short))[0][0], model.predict_proba(short), atol=1e-4
+        )
+
+
+def test_the_tiny_backbone_through_the_command_line(tmp_path):
+    run = fixture("video", tmp_path)
+    result = run_shoal("export", run, cwd=tmp_path)
+    assert (result.returncode, result.stderr, (run / "model.onnx").exists()) == (0, "", True)
+    model = shoal.load(run)
+    model.reader.weights.hardware = CPU
+    clips = [np.array(gesture(name, np.random.default_rng(1))) for name in ("raise", "lower")]
+    holds(run, inputs_of(model, clips), model.predict_proba(clips))
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_inception_and_its_bilstm(pretrained, tmp_path, published):
+    reader = Features(Weights.pretrained(INCEPTION, not published, CPU), 4, 112)
+    clips = [np.array(gesture(name, RNG)) for name in ("raise", "wave")]
+    member = frame_architecture(feature_space(4, {}, published).defaults(), 2048 if published else 2320)
+    model = VideoModel(Ensemble([build(member, 3)]).eval(), list("abc"), CPU, [member], reader)
+    holds(stage_model(model, "video", "accuracy", tmp_path), inputs_of(model, clips), model.predict_proba(clips))
+
+
+def test_both_networks_on_landmarks(tmp_path, monkeypatch):
+    space = landmark_space({"frames": "8", "graph_width": "16"})
+    members = [sign_architecture(space.with_defaults({"family": name}).defaults()) for name in ("bilstm", "sbgc-lstm")]
+    model = VideoModel(Ensemble([build(one, 3) for one in members]).eval(), list("abc"), CPU, members, Landmarks(8))
+    monkeypatch.setattr(VideoModel, "clip_of", lambda _, name: signer_of(found[name]))
+    found = {name: {"joints": RNG.uniform(0, 200, (9, 75, 3)), "rate": 10} for name in "xyz"}
+    inputs = inputs_of(model, list(found))
+    inputs["joints"] = inputs["joints"] * 80 + np.array([160, 90, 0], dtype=np.float32)  # in pixels again
+    holds(stage_model(model, "video", "accuracy", tmp_path), inputs, model.predict_proba(list(found)))
+
+
+def test_an_ensemble_of_all_three_table_networks(tmp_path):
+    run = fixture("table", tmp_path)
+    rows = pd.DataFrame(
+        {"age": [3, 40, None], "noise": [None, 1, 0], "day": "2021-05-17", "site": ["East", "south", ""]}
+    )
+    model = shoal.load(run)
+    holds(run, model.graph_inputs(rows), model.predict(rows)[:, None])
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_an_exact_rbf_network_keeps_its_digits_on_raw_rows(tmp_path, classifies):
+    x = RNG.uniform(-1.5, 1.5, (500, 2))
+    y = (x**2 - 10 * np.cos(2 * np.pi * x)).sum(axis=1)
+    pins = (
+        {}
+        if classifies
+        else {"basis": "gaussian", "smoothing": 0, "spread": 0.35, "relevance": 0, "transform": "standard"}
+    )
+    frame = pd.DataFrame(x).assign(y=y > 0 if classifies else y)
+    model = shoal.load(shoal.fit(frame, target="y", model="rbf", out=tmp_path / "run", trials=1, set=pins, quiet=True))
+    assert classifies or model.network.members[0].network.weights.abs().max() > 1e4
+    holds(
+        tmp_path / "run", {"rows": x[:9]}, model.predict_proba(x[:9]) if classifies else model.predict(x[:9])[:, None]
+    )
+
+
+def test_a_graph_that_answers_otherwise_is_not_written(tmp_path, monkeypatch):
+    run, real = fixture("table", tmp_path), onnxruntime.InferenceSession.run
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", lambda *given: [real(*given)[0] + 1])
+    with pytest.raises(ShoalError, match="Nothing was written"):
+        shoal.export(run)
+    assert not (run / "model.onnx").exists()
