@@ -55,7 +55,11 @@ def test_the_users_split_is_obeyed_and_its_leaks_are_named():
     assert (split.final.tolist(), split.folds[0].validation.tolist(), split.test.tolist()) == ([0, 1], [2], [3, 4])
     assert copied_into_test(samples, split).tolist() == [4]
     notes = " ".join(weaknesses(samples, split))
-    for part in ("both training and test: a", "copy training ones: s4", "conflicting labels, all kept: s1 = s4"):
+    for part in (
+        "both training and test: a",
+        "copy training ones: s4",
+        "all kept, by path: s1 = s4",
+    ):
         assert part in notes
 
 

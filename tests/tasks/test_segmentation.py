@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,7 +49,7 @@ def test_blended_tiles_answer_for_every_pixel_once(shape):
     pixels = np.random.default_rng(0).random((*shape, 4), dtype=np.float32)
     raster = Raster(pixels)
     strips = Tiler(nn.Softmax(1), Hardware(torch.device("cpu"), False), 4, 64).strips(raster.read, raster.header.whole)
-    np.testing.assert_array_equal(np.concatenate([labels for _, labels in strips]), pixels.argmax(-1))
+    np.testing.assert_array_equal(np.concatenate([strip[1] for strip in strips]), pixels.argmax(-1))
 
 
 def test_a_scene_in_tiles_of_64_scores_exactly_its_pixels(tmp_path):
@@ -189,3 +190,18 @@ def test_real_data_works_as_it_is(real_data, pretrained, tmp_path, name, classes
     image = next((real_data / name / "images").iterdir())
     (mask,) = predict(run, image, tmp_path / "out").iterdir()
     assert mask.name == next((real_data / name / "masks").glob(f"{image.stem}.*")).name
+
+
+def test_images_that_share_a_batch_get_their_own_masks_and_warnings(trained, tmp_path):
+    model, said = shoal.load(trained[0]), []
+    images = [scene(number, 32, 32 + 16 * (number % 2))[0].astype(np.float32) for number in range(7)]
+    images[2][:5] = np.nan
+    images[4] *= 40
+    paths = [write_geotiff(tmp_path / f"{number}.tif", image) for number, image in enumerate(images)]
+    progress = Progress()
+    progress.say = said.append
+    model.predict_files(paths, tmp_path / "masks", progress)
+    assert [Path(line.split(":")[0]).name for line in said] == ["4.tif"]
+    for number in (0, 1, 2, 3, 5, 6):
+        with rasterio.open(tmp_path / f"masks/{number}.tif") as mask:
+            assert (mask.read(1) == model.predict(images[number])).mean() > 0.998

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Heavy imports wait until a command needs them."""
 
+import gc
 import io
 import sys
 from time import monotonic
@@ -12,9 +13,12 @@ def main() -> None:
     from shoal.errors import ShoalError
     from shoal.progress import printable
 
+    gc.set_threshold(50_000)  # importing torch makes a million objects that never become garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the console lacks must not end a run
     try:
         app(prog_name="shoal")
     except (ShoalError, OSError) as error:
         sys.exit(f"Error: {printable(str(error))}")
+    finally:
+        gc.freeze()  # and Python would go through them all again at exit

@@ -91,7 +91,7 @@ def weaknesses(samples: Samples, split: Split) -> list[str]:
     conflicts = [members for members in copies if len({samples.labels[index] for index in members}) > 1]
     if conflicts:
         names = [" = ".join(samples.names[index] for index in members[:3]) for members in conflicts]
-        notes.append(f"Copies with conflicting labels, all kept: {listing(names, 5)}.")
+        notes.append(f"Copies with conflicting labels, all kept, by {samples.called}: {listing(names, 5)}.")
     return notes
 
 

@@ -1,15 +1,14 @@
 """Turns a clip's frames into features: by a timm network, or by a tiny one that starts from nothing."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from itertools import takewhile
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils import fuse_conv_bn_eval
 
+from shoal.nets.folding import folded
 from shoal.nets.timm_models import timm_model
 
 SCRATCH = "scratch"
@@ -68,12 +67,9 @@ class Backbone(nn.Module):
         return maps.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", "") == "NHWC" else maps
 
     def frozen(self, bf16: bool) -> "Backbone":
-        """A faster copy that can't be trained: batch norm is folded into the convolution of each ConvNormAct."""
-        copy = deepcopy(self).eval().requires_grad_(False)
-        block: Any
-        for block in list(copy.modules()):
-            if _is_conv_block(block) and isinstance(block.bn, nn.BatchNorm2d):
-                block.conv, block.bn = fuse_conv_bn_eval(block.conv, block.bn), block.bn.act
+        """A faster copy that can't be trained: with batch norm folded, and perhaps in bf16."""
+        side = self.config["input_size"][-1]
+        copy = folded(self, (torch.arange(side * side * 3) % 251).view(1, side, side, 3))
         # Inception's second layer takes small differences of the first's outputs, which bf16 would round away.
         stem = list(takewhile(_is_conv_block, copy.network.children()))[:2] if bf16 else []
         for block in copy.network.children() if stem else [copy.network] * bf16:

@@ -1,35 +1,34 @@
 """A trained segmentation model: from an image to a mask in the user's own coding."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
-from math import prod
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from shoal.data.images.coding import Coding, Labels
 from shoal.data.images.layout import Layout, reduced_shape, resized
-from shoal.data.images.pairs import find_images
 from shoal.data.images.rasters import Pixels, Raster, Window, open_raster
-from shoal.data.images.writing import is_prediction, no_data_key, suffix_for, value_table, write_mask
-from shoal.errors import BadFile, ShoalError
+from shoal.data.images.writing import no_data_key, value_table
+from shoal.errors import ShoalError
 from shoal.nets import EncoderUNet, Ensemble, Segmenter, UNet
+from shoal.nets.folding import folded
 from shoal.progress import Progress
 from shoal.search.space import Settings
 from shoal.tasks.contract import Graph, Port, Request
 from shoal.tasks.gradient import restored
+from shoal.tasks.segmentation.mask_files import write_masks
 from shoal.tasks.segmentation.space import SCRATCH, blocks_of, rounded
 from shoal.tasks.segmentation.tiles import Strip, Tiler
-from shoal.threads import cores, on_all_cores
-from shoal.training.hardware import Hardware, one_core_a_thread
-
-SMALL = 2**21  # pixels
+from shoal.training.hardware import Hardware
 
 
 def architecture_of(settings: Settings) -> dict[str, Any]:
@@ -80,6 +79,13 @@ class SegmentationModel:
     def classes(self) -> list[str]:
         return self.coding.names
 
+    @cached_property
+    def tiler(self) -> Tiler:
+        low, high = torch.tensor(self.ranges, dtype=torch.float32).T[..., None, None]
+        example = torch.lerp(low, high, (torch.arange(64 * 64) % 61).view(1, 1, 64, 64) / 60)
+        network = self.hardware.place(folded(self.network, example.to(self.hardware.device)))
+        return Tiler(network, self.hardware, len(self.classes), self.tile)
+
     def spec(self) -> dict[str, Any]:
         return {
             "classes": self.classes,
@@ -108,24 +114,7 @@ class SegmentationModel:
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         if request.top:
             raise ShoalError("--top lists the likeliest labels, and this model writes masks. Leave it out.")
-        jobs = self._targets([found for source in inputs for found in find_images(source)], out)
-
-        def write(job: tuple[Path, Path]) -> None:
-            job[0].parent.mkdir(parents=True, exist_ok=True)
-            with open_raster(job[1]) as raster:
-                write_mask(job[0], self.strips(raster, raster.header.whole, progress.say), raster.header, self.coding)
-
-        def written() -> Iterator[None]:
-            """Small images go side by side, on a core each. A large one gets all the cores, and all the memory."""
-            small = [(target, image) for target, (image, pixels) in jobs.items() if pixels <= SMALL]
-            with one_core_a_thread() if len(small) >= cores() else nullcontext():
-                yield from on_all_cores(write, small)
-            yield from map(write, [(target, image) for target, (image, pixels) in jobs.items() if pixels > SMALL])
-
-        progress.show("predicting", f"0 of {len(jobs)} images")
-        for count, _ in enumerate(written(), start=1):
-            progress.show("predicting", f"{count} of {len(jobs)} images")
-        return f"Wrote {len(jobs)} mask(s) to {out}"
+        return f"Wrote {write_masks(self, inputs, out, progress)} mask(s) to {out}"
 
     def graph(self) -> Graph:
         low, high = np.transpose(self.ranges)[..., None, None]
@@ -158,29 +147,37 @@ class SegmentationModel:
 
         def read(window: Window) -> Pixels:
             pixels = self.layout.read(raster, window)
-            glimpse = pixels[:: 1 + window.height // 32, :: 1 + window.width // 32]
-            glimpses.append(glimpse.astype(np.float32).reshape(-1, self.layout.bands))
+            glimpses.append(_glimpse(pixels))
             return pixels
 
-        tiler = Tiler(self.network, self.hardware, len(self.classes), self.tile)
-        yield from tiler.strips(read, area, self.layout.reduction(raster.header))
-        if strange := self._strange_bands(np.concatenate(glimpses)):
-            warn(f"{raster.header.name}: {'; '.join(strange)}. Is it in other units? Its mask may be wrong.")
+        yield from self.tiler.strips(read, area, self.layout.reduction(raster.header))
+        self._check_bands(np.concatenate(glimpses, axis=1), raster.header.name, warn)
 
-    def _strange_bands(self, pixels: NDArray[np.float32]) -> list[str]:
-        strange = []
-        for band, (values, (low, high)) in enumerate(
-            zip(pixels[~np.isnan(pixels[:, 0])].T, self.ranges, strict=True), 1
-        ):
-            if len(values) == 0:
-                break
-            span = high - low
-            outside = (values < low - span / 4) | (values > high + span / 4)
-            squeezed = 0 < np.ptp(values) < span / 100 and (values % 1).any()
-            if outside.mean() > 0.25 or squeezed:
-                seen = f"{values.min():.4g} to {values.max():.4g}"
-                strange.append(f"band {band} runs from {seen}, but from {low:.4g} to {high:.4g} in training")
-        return strange
+    def strips_of_each(self, rasters: Sequence[Raster], warn: Callable[[str], None]) -> Iterable[Iterable[Strip]]:
+        """For one of the tiler's `batches`."""
+        header = rasters[0].header
+        if len(rasters) == 1:
+            return [self.voted_strips(rasters[0], header.whole, warn)]
+        images = [self.layout.read(raster, header.whole) for raster in rasters]
+        for raster, pixels in zip(rasters, images, strict=True):
+            self._check_bands(_glimpse(pixels), raster.header.name, warn)
+        return [[strip] for strip in self.tiler.together(images, header.whole, self.layout.reduction(header))]
+
+    def _check_bands(self, glimpse: NDArray[np.float32], name: str, warn: Callable[[str], None]) -> None:
+        known = glimpse[:, ~np.isnan(glimpse[0])]
+        if known.size == 0:
+            return
+        low, high = np.transpose(self.ranges)
+        span, least, greatest = high - low, known.min(axis=1), known.max(axis=1)
+        outside = (np.abs(known - (low + high)[:, None] / 2) > 0.75 * span[:, None]).mean(axis=1) > 0.25
+        squeezed = (least < greatest) & (greatest - least < span / 100) & (known != known.round()).any(axis=1)
+        strange = [
+            f"band {n + 1} runs from {least[n]:.4g} to {greatest[n]:.4g}, but from {low[n]:.4g} to {high[n]:.4g} in "
+            "training"
+            for n in np.flatnonzero(outside | squeezed)
+        ]
+        if strange:
+            warn(f"{name}: {'; '.join(strange)}. Is it in other units? Its mask may be wrong.")
 
     def _opened(self, source: Any) -> AbstractContextManager[Raster]:
         return open_raster(Path(source)) if isinstance(source, str | PathLike) else nullcontext(self._as_raster(source))
@@ -194,24 +191,8 @@ class SegmentationModel:
             pixels = np.moveaxis(pixels, 0, -1)  # bands first, as rasterio reads them
         return Raster(pixels)
 
-    def _targets(self, images: Sequence[tuple[Path, Path]], out: Path) -> dict[Path, tuple[Path, int]]:
-        """Where each mask goes, with its image and that image's pixels. Every problem is found before any writing."""
-        if out.is_file():
-            raise ShoalError(f"--out {out} is a file. Name a folder for the masks.")
-        targets: dict[Path, tuple[Path, int]] = {}
-        problems = []
-        for image, relative in images:
-            try:
-                with open_raster(image) as raster:
-                    self.layout.check(raster.header)
-                    target = out / relative.with_suffix(suffix_for(raster.header))
-            except BadFile as problem:
-                problems.append(str(problem))
-                continue
-            if targets.setdefault(target, (image, prod(raster.header.whole[2:])))[0] != image:
-                problems.append(f"{image}: its mask and that of {targets[target][0]} would both be {target}")
-            elif target.exists() and not is_prediction(target):
-                problems.append(f"{target}: exists and is not a prediction of Shoal's; choose another --out")
-        if problems:
-            raise ShoalError("Nothing was written:" + "".join(f"\n  {problem}" for problem in problems))
-        return targets
+
+def _glimpse(pixels: Pixels) -> NDArray[np.float32]:
+    """(bands, about a thousand pixels)"""
+    few = pixels[:: 1 + pixels.shape[0] // 32, :: 1 + pixels.shape[1] // 32]
+    return few.reshape(-1, pixels.shape[-1]).T.astype(np.float32, order="C")

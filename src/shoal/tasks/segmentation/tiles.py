@@ -1,6 +1,7 @@
 """Runs a network over an image of any size in blended, overlapping tiles, a strip at a time."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -18,6 +19,8 @@ from shoal.training.hardware import Hardware
 Strip = tuple[Window, Labels, NDArray[np.float32]]  # and each class's votes, (classes, height, width)
 
 OVERLAP = 1 / 8
+BATCH_PIXELS = 2**20
+MOST_IN_A_BATCH = 16
 STRIP_VALUES = 2**26  # class probabilities held at once: 256 MB
 
 
@@ -43,24 +46,50 @@ class Tiler:
             for left in lefts:
                 window = Window(area.top + top, area.left + left, height, width)
                 pixels = read(window)
-                if pixels.dtype.kind == "f":
-                    missing[:, left : left + width] = np.isnan(pixels[..., 0])
+                missing[:, left : left + width] = _missing(pixels)
                 if not missing[:, left : left + width].all():
-                    probabilities = self._probabilities(resized(pixels, reduced_shape(window, reduction)), window)
+                    probabilities = self._probabilities([pixels], window, reduction)[0]
                     votes[..., left : left + width] += probabilities if weights is None else probabilities * weights
             rows = next_top - top
-            labels = votes[:, :rows].max(dim=0).indices.to(torch.uint8).numpy()  # max is faster than argmax here
-            labels[missing[:rows]] = IGNORED
+            labels = _labels(votes[:, :rows], missing[:rows])
             carried = votes[:, rows:].clone()
             yield Window(area.top + top, area.left, rows, area.width), labels, votes[:, :rows].numpy()
 
-    def _probabilities(self, pixels: Pixels, window: Window) -> Tensor:
-        raw = torch.from_numpy(np.array(pixels, dtype=np.float32, order="C"))[None].permute(0, 3, 1, 2)
-        with torch.no_grad(), self.hardware.autocast():
-            probabilities: Tensor = self.network(raw.to(self.hardware.device))
+    def batches(self, shapes: Sequence[tuple[Window, float]]) -> list[list[int]]:
+        """Sorts areas, each with its reduction, into those that can go `together`. One that needs tiles goes alone."""
+        alike = defaultdict(list)
+        for index, shape in enumerate(shapes):
+            alike[shape].append(index)
+        batches = []
+        for (area, reduction), members in alike.items():
+            room = min(BATCH_PIXELS, STRIP_VALUES // 8 // self.classes) // (area.height * area.width)
+            size = max(1, min(room, MOST_IN_A_BATCH)) if max(area[2:]) <= round(self.tile * reduction) else 1
+            batches += [members[first : first + size] for first in range(0, len(members), size)]
+        return batches
+
+    def together(self, images: Sequence[Pixels], area: Window, reduction: float = 1.0) -> list[Strip]:
+        """Small images of one size, in one pass, which costs a third of a pass for each."""
+        votes = self._probabilities(images, area, reduction)
+        return [(area, _labels(one, _missing(pixels)), one.numpy()) for pixels, one in zip(images, votes, strict=True)]
+
+    def _probabilities(self, images: Sequence[Pixels], window: Window, reduction: float) -> Tensor:
+        small = np.array([resized(pixels, reduced_shape(window, reduction)) for pixels in images], dtype=np.float32)
+        with torch.inference_mode(), self.hardware.autocast():
+            probabilities: Tensor = self.network(torch.from_numpy(small).permute(0, 3, 1, 2).to(self.hardware.device))
         if probabilities.shape[-2:] != window[2:]:
             probabilities = functional.interpolate(probabilities, size=window[2:], mode="bilinear")
-        return probabilities[0].cpu()
+        return probabilities.cpu()
+
+
+def _missing(pixels: Pixels) -> NDArray[np.bool_]:
+    return np.isnan(pixels[..., 0]) if pixels.dtype.kind == "f" else np.zeros(pixels.shape[:2], dtype=np.bool_)
+
+
+def _labels(votes: Tensor, missing: NDArray[np.bool_]) -> Labels:
+    winners = votes[1] > votes[0] if len(votes) == 2 else votes.max(dim=0).indices  # both are faster than argmax
+    labels = winners.to(torch.uint8).numpy()
+    labels[missing] = IGNORED
+    return labels
 
 
 def _starts(extent: int, side: int, overlap: int) -> tuple[list[int], int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import repeat
 from math import ceil
 
 import numpy as np
@@ -76,10 +77,16 @@ class UNetTrainer(GradientTrainer):
         downscale = min(module.downscale for module in network.modules() if isinstance(module, Segmenter))
         tiler = Tiler(network, self.hardware, self.classes, self.tile or tile_for(downscale))
         tallies = np.zeros((len(samples), 3, self.classes))
-        for row, area in validation_windows([self.items[index] for index in samples]):
-            item = self.items[samples[row]]
-            for window, labels, _ in tiler.strips(Raster(self.cache[item.pixels]).read, area):
-                tallies[row] += tally(self.cache[item.labels][window.slices], labels, self.classes)
+        windows = validation_windows([self.items[index] for index in samples])
+        for batch in tiler.batches([(area, 1.0) for _, area in windows]):
+            rows, area = [windows[index][0] for index in batch], windows[batch[0]][1]
+            images = [self.cache[self.items[samples[row]].pixels] for row in rows]
+            if len(batch) == 1:
+                answers = zip(repeat(rows[0]), tiler.strips(Raster(images[0]).read, area))
+            else:
+                answers = zip(rows, tiler.together([image[area.slices] for image in images], area), strict=True)
+            for row, (window, labels, _) in answers:
+                tallies[row] += tally(self.cache[self.items[samples[row]].labels][window.slices], labels, self.classes)
         return tallies
 
     def size(self, settings: Settings) -> Size:

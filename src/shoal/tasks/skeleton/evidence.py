@@ -30,12 +30,13 @@ def explain_joints(model: "SkeletonModel", paths: Sequence[Path]) -> Explanation
     over = f"over {len(paths)} training recordings"
     blanked = f"Each joint's share of how far the answers move when one joint is blanked, {over}."
     even = f"The network's own weights, from 0 to 1, {over}. Its training keeps them nearly even."
+    stretched = f"{even} The colours are stretched, from {attention[rows].min():.3f} to {attention[rows].max():.3f}."
     return Explanation(
         [line],
         [
             Figure("The joints that it relies on", blanked, joints, pose, bones, shares.tolist(), float(shares.max())),
             Figure("Attention on the skeleton", even, joints, pose, bones, attention.mean(axis=1).tolist(), 1.0),
-            Timeline("Attention over time", even, [joints[row] for row in rows], attention[rows].tolist()),
+            Timeline("Attention over time", stretched, [joints[row] for row in rows], attention[rows].tolist()),
         ],
     )
 
