@@ -22,7 +22,7 @@ def write_report(run: Path) -> Path:
     environment = Environment(loader=PackageLoader("shoal.report", "."), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(figure=figure, clock_face=clock_face, drawn=charts.drawn)
     page = environment.get_template("report.html.jinja").render(
-        name=run.resolve().name,
+        name=run.resolve().parent.name if run.resolve().name == "run" else run.resolve().name,
         plan=plan,
         metrics=metrics,
         evidence=[*score_tables(metrics), *evidence.get("exhibits", [])] if metrics else [],
