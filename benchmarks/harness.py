@@ -47,3 +47,12 @@ def measured(*command):
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)
         return output.read(), round(time.monotonic() - started, 1), round(peak / 1e9, 2)
+
+
+def fitted(data, *options):
+    """The metrics.json of one `shoal fit`, with the command's seconds and gigabytes, and its seconds by phase."""
+    with tempfile.TemporaryDirectory() as run:
+        _, seconds, gigabytes = measured("-m", "shoal", "fit", data, "--out", run, *options)
+        metrics, clock = (json.loads(Path(run, name).read_text()) for name in ("metrics.json", "clock.json"))
+    score = metrics["test"][metrics["metric"]]
+    return metrics | {"score": score, "seconds": seconds, "gigabytes": gigabytes, "phases": clock["phases"]}
