@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow test-oldest lint
+.PHONY: setup demo test test-slow test-oldest fuzz bench bench-quick lint
 
 setup: .venv/installed
 
@@ -26,6 +26,16 @@ test-oldest:
 	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/bounds.txt --editable ".[landmarks,ray]" \
 		hypothesis openpyxl pytest
 	.venv-oldest/bin/pytest -m "not slow"
+
+fuzz: setup
+	SHOAL_FUZZ_SECONDS=180 $(BIN)/pytest tests/test_fuzz.py -o faulthandler_timeout=300
+
+bench: setup
+	$(BIN)/python benchmarks/features.py
+	$(BIN)/python benchmarks/networks.py
+
+bench-quick: setup
+	$(BIN)/python benchmarks/features.py quick
 
 lint: setup
 	$(BIN)/ruff check .

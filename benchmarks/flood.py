@@ -13,21 +13,16 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, measured, record
+from harness import DATA, fitted, measured, record
 
 TILES = DATA / "ombria_s2"
 
 
 def shoal(name, budget, seed, *options):
-    with tempfile.TemporaryDirectory() as folder:
-        run = Path(folder, "run")
-        _, seconds, gigabytes = measured(
-            "-m", "shoal", "fit", TILES, "--time", budget, "--seed", seed, "--out", run, *options
-        )
-        metrics = json.loads((run / "metrics.json").read_text())
-    winners = [(winner["trial"], winner["settings"]["encoder"]) for winner in metrics["winners"]]
-    record("flood", tool=name, budget=budget, seed=seed, mean_iou=round(metrics["test"]["mean_iou"], 4),
-           seconds=seconds, gigabytes=gigabytes, trials=metrics["trials"], winners=winners)  # fmt: skip
+    run = fitted(TILES, "--time", budget, "--seed", seed, *options)
+    kept = {key: run[key] for key in ("score", "seconds", "gigabytes", "trials")}
+    winners = [(winner["trial"], winner["settings"]["encoder"]) for winner in run["winners"]]
+    record("flood", tool=name, budget=budget, seed=seed, **kept, winners=winners)
 
 
 def peer(name, budget, seed):
@@ -126,23 +121,27 @@ def step():
             )
 
 
-def scene(side=10_000):
-    """Predict one large GeoTIFF, tiled from the real images."""
+def scene(side=10_980, bands=13):
+    """Fit on, and predict, one GeoTIFF of the size of a Sentinel-2 scene. It is tiled from the real images."""
     import rasterio
     from PIL import Image
 
+    place = {"crs": "EPSG:32634", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 4e6), "width": side, "height": side}
     with tempfile.TemporaryDirectory() as folder:
-        path, run = Path(folder, "scene.tif"), Path(folder, "run")
-        tiles = [np.asarray(Image.open(tile)) for tile in sorted((TILES / "images").iterdir())[: side // 256 + 1]]
-        place = {"crs": "EPSG:32634", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 4e6)}
-        with rasterio.open(path, "w", driver="GTiff", width=side, height=side, count=3, dtype="uint8", **place) as file:
-            strip = np.hstack(tiles)[:, :side].transpose(2, 0, 1)
-            for top in range(0, side, 256):
-                file.write(strip[:, : side - top], window=((top, min(side, top + 256)), (0, side)))
-        measured("-m", "shoal", "fit", TILES, "--trials", 2, "--epochs", 2, "--out", run)
-        members = [member.get("encoder") for member in json.loads((run / "model/model.json").read_text())["members"]]
-        _, seconds, gigabytes = measured("-m", "shoal", "predict", run, path, "--out", Path(folder, "masks"))
-    record("flood_scene", side=side, members=members, seconds=seconds, gigabytes=gigabytes)
+        data, run = Path(folder, "data"), Path(folder, "run")
+        for part, count, dtype in (("images", bands, "uint16"), ("masks", 1, "uint8")):
+            tiles = [np.atleast_3d(Image.open(tile)) for tile in sorted((TILES / part).iterdir())]
+            (data / part).mkdir(parents=True)
+            with rasterio.open(data / part / "a.tif", "w", "GTiff", count=count, dtype=dtype, **place) as file:
+                for row, top in enumerate(range(0, side, 256)):
+                    strip = np.hstack(tiles[6 * row :][: side // 256 + 1])[: side - top, :side].transpose(2, 0, 1)
+                    file.write(strip[np.arange(count) % len(strip)], window=((top, min(side, top + 256)), (0, side)))
+        for words in (["fit", data, "--time", "2m"], ["predict", run, data / "images"]):
+            out = run if words[0] == "fit" else Path(folder, "masks")
+            output, seconds, gigabytes = measured("-m", "shoal", *words, "--out", out, mapped=False)
+            said = [line for line in output.splitlines() if line.startswith(("Test", "Wrote"))]
+            record("flood_scene", command=words[0], seconds=seconds, gigabytes_unmapped=gigabytes, said=said)
+        record("flood_scene", phases=json.loads((run / "clock.json").read_text())["phases"])
 
 
 if __name__ == "__main__":

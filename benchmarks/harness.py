@@ -24,6 +24,12 @@ def record(benchmark, **row):
         print(line, file=file)
 
 
+def seconds(work):
+    started = time.perf_counter()
+    work()
+    return round(time.perf_counter() - started, 3)
+
+
 def in_parallel(function, jobs):
     """For benchmarks that count evaluations, not seconds: one single-threaded process a core."""
     from loky import get_reusable_executor
@@ -32,14 +38,21 @@ def in_parallel(function, jobs):
     return list(get_reusable_executor(env=threads).map(function, *zip(*jobs, strict=True)))
 
 
-def measured(*command):
-    """The output, the seconds and the peak gigabytes of a process and its children. Shared pages count once."""
+def measured(*command, mapped=True):
+    """The output, the seconds and the peak gigabytes of a process and its children. Shared pages count once.
+
+    Without `mapped`, the pages of files don't count, which the system takes back when memory is short.
+    """
+
+    def held(process):
+        return process.memory_full_info().pss if mapped else (info := process.memory_info()).rss - info.shared
+
     started, peak = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as output:
         process = psutil.Popen([sys.executable, *map(str, command)], stdout=output)
         while process.poll() is None:
             try:
-                peak = max(peak, sum(p.memory_full_info().pss for p in [process, *process.children(recursive=True)]))
+                peak = max(peak, sum(map(held, [process, *process.children(recursive=True)])))
             except psutil.Error:
                 continue
             time.sleep(0.2)
@@ -49,10 +62,10 @@ def measured(*command):
         return output.read(), round(time.monotonic() - started, 1), round(peak / 1e9, 2)
 
 
-def fitted(data, *options):
+def fitted(data, *options, mapped=True):
     """The metrics.json of one `shoal fit`, with the command's seconds and gigabytes, and its seconds by phase."""
     with tempfile.TemporaryDirectory() as run:
-        _, seconds, gigabytes = measured("-m", "shoal", "fit", data, "--out", run, *options)
+        _, seconds, gigabytes = measured("-m", "shoal", "fit", data, "--out", run, *options, mapped=mapped)
         metrics, clock = (json.loads(Path(run, name).read_text()) for name in ("metrics.json", "clock.json"))
     score = metrics["test"][metrics["metric"]]
     return metrics | {"score": score, "seconds": seconds, "gigabytes": gigabytes, "phases": clock["phases"]}

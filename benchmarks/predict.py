@@ -6,21 +6,14 @@ python benchmarks/predict.py
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, record
+from harness import DATA, record, seconds
 
 import shoal
 
 BRIEF = {"trials": 1, "epochs": 1, "quiet": True}
-
-
-def seconds(work):
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def medians(works, repeats):

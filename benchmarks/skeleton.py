@@ -5,14 +5,13 @@
 Accuracy is on the `split` of each set's labels.csv. Shoal's time is that of the whole command.
 """
 
-import json
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, ROOT, measured, record
+from harness import DATA, ROOT, fitted, record
 
 SETS = ("pathological_gait", "nw_ucla")
 ABLATIONS = {
@@ -24,15 +23,9 @@ ABLATIONS = {
 
 
 def shoal(name, variant, *options):
-    with tempfile.TemporaryDirectory() as run:
-        _, seconds, gigabytes = measured(
-            "-m", "shoal", "fit", DATA / name, "--out", run, "--metric", "accuracy", *options
-        )
-        metrics = json.loads(Path(run, "metrics.json").read_text())
-    scores = {"accuracy": metrics["test"]["accuracy"], "without_copies": metrics["test_without_copies"]}
-    record("skeleton", data=name, tool=f"shoal {variant}", **scores, seconds=seconds, gigabytes=gigabytes,
-           trials=metrics["trials"], winners=[winner["trial"] for winner in metrics["winners"]],
-           findings=metrics["findings"])  # fmt: skip
+    run = fitted(DATA / name, "--metric", "accuracy", *options)
+    kept = {key: run[key] for key in ("score", "test_without_copies", "seconds", "gigabytes", "trials", "findings")}
+    record("skeleton", data=name, tool=f"shoal {variant}", **kept, winners=[one["trial"] for one in run["winners"]])
 
 
 def peer():

@@ -6,7 +6,6 @@
 not. Shoal's 30 s cover the whole command; FLAML gets them for its search alone.
 """
 
-import json
 import sys
 import tempfile
 import time
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DATA, measured, record
+from harness import DATA, fitted, record
 from sklearn.metrics import balanced_accuracy_score, root_mean_squared_error
 
 SECONDS = 30
@@ -26,13 +25,9 @@ TABLES = {
 
 
 def shoal_fit(path, target, budget, *options):
-    with tempfile.TemporaryDirectory() as run:
-        command = ["-m", "shoal", "fit", path, "--target", target, "--time", budget, "--out", run, *options]
-        _, seconds, gigabytes = measured(*command)
-        metrics = json.loads(Path(run, "metrics.json").read_text())
-    winners = [winner["settings"]["family"] for winner in metrics["winners"]]
-    score = metrics["test"][metrics["metric"]]
-    return {"score": score, "seconds": seconds, "gigabytes": gigabytes, "trials": metrics["trials"], "winners": winners}
+    run = fitted(path, "--target", target, "--time", budget, *options)
+    winners = [winner["settings"]["family"] for winner in run["winners"]]
+    return {name: run[name] for name in ("score", "seconds", "gigabytes", "trials")} | {"winners": winners}
 
 
 def flaml(x, y, classifies):

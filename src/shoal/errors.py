@@ -1,7 +1,11 @@
 """The errors that Shoal raises for something the user can fix."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 
 class ShoalError(ValueError):
@@ -10,6 +14,18 @@ class ShoalError(ValueError):
 
 class BadFile(ShoalError):
     """One file is at fault; `--skip-bad` can go on without it."""
+
+
+def or_problem(read: Callable[[Item], Answer]) -> Callable[[Item], Answer | BadFile]:
+    """`read`, but it returns a file's fault, so that all faults can be named in one message."""
+
+    def attempt(item: Item) -> Answer | BadFile:
+        try:
+            return read(item)
+        except BadFile as problem:
+            return problem.with_traceback(None)
+
+    return attempt
 
 
 def unknown(what: str, given: object, known: Iterable[str]) -> ShoalError:

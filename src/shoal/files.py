@@ -4,13 +4,17 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
 from shoal.errors import ShoalError
+from shoal.limits import JSON_DEPTH
+
+_NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
 @contextmanager
@@ -46,9 +50,16 @@ def write_array(path: Path, array: Any) -> None:
     write_bytes(path, buffer.getvalue())
 
 
+def parse_json(content: bytes) -> Any:
+    """The depth is measured first, since the parser recurses."""
+    marks = re.sub(rb'"[^"]*"?', b"", re.sub(rb"\\.", b"", content).translate(None, _NEITHER_BRACKET_NOR_QUOTE))
+    JSON_DEPTH.check(max(accumulate(1 if mark in b"[{" else -1 for mark in marks), default=0))
+    return json.loads(content)
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(path.read_bytes())
+        content = parse_json(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ShoalError(f"{path} is damaged: {error}. Restore it from a copy.") from None
     if not isinstance(content, dict):

@@ -23,7 +23,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
     (tmp_path / "labels.csv").write_bytes(SAVED_AS[form])
-    assert [(pair.image, pair.mask_name, pair.subject, pair.split) for pair in find_pairs(tmp_path, None).pairs] == [
+    assert [(pair.image, pair.mask_name, pair.subject, pair.split) for pair in find_pairs(tmp_path, None).files] == [
         (tmp_path / "images/a.png", "masks/a.png", "Zoë", "train"),
         (tmp_path / "images/b.png", "masks/b.png", "007", "test"),
     ]
@@ -31,15 +31,21 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
 
 def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path):
     (tmp_path / "labels.csv").write_text(CLEAN.replace("007", "酚黎躲阶"), encoding="utf-8")
-    assert find_pairs(tmp_path, None).pairs[1].subject == "酚黎躲阶"
+    assert find_pairs(tmp_path, None).files[1].subject == "酚黎躲阶"
+
+
+def test_a_path_that_no_file_can_have_is_named(tmp_path):
+    (tmp_path / "labels.csv").write_text(f"path,mask\n{'a' * 300}.png,b.png\n")
+    with pytest.raises(ShoalError, match=r"labels\.csv lists 'aaa"):
+        find_pairs(tmp_path, None)
 
 
 def test_the_subject_column_is_announced_and_can_be_undone(tmp_path):
     (tmp_path / "labels.csv").write_text(CLEAN.replace("007", "ZOË"), encoding="utf-8")
     pairing = find_pairs(tmp_path, None)
     assert "'patient' is taken as the subject" in pairing.notes[0]
-    assert [pair.subject for pair in pairing.pairs] == ["Zoë", "Zoë"]
-    assert [pair.subject for pair in find_pairs(tmp_path, "none").pairs] == ["", ""]
+    assert [pair.subject for pair in pairing.files] == ["Zoë", "Zoë"]
+    assert [pair.subject for pair in find_pairs(tmp_path, "none").files] == ["", ""]
 
 
 @pytest.mark.parametrize(

@@ -63,17 +63,23 @@ def workers_of(process):
     return [child for child in process.children() if "LokyProcess" in " ".join(child.cmdline())]
 
 
-def test_a_run_killed_again_and_again_ends_like_one_that_was_not(data, tmp_path):
+def test_a_run_killed_at_20_random_moments_ends_like_one_that_was_not(data, tmp_path):
+    """The moments follow the run's own lines and trials, so that they fall in every stage on a machine of any speed."""
     whole, killed, chance = tmp_path / "whole", tmp_path / "killed", random.Random(0)
-    assert run_shoal(*fit_words(data, whole, trials=16)).returncode == 0
-    for goal in (0, 1, 4, 8, 12, 16):
-        with started(fit_words(data, killed, trials=16)) as process:
-            wait_until(lambda goal=goal: killed.exists() and ended(killed) >= goal)
-            time.sleep(chance.uniform(0, 0.1))
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        assert process.returncode == -signal.SIGKILL or goal == 16
-    assert run_shoal(*fit_words(data, killed, trials=16)).returncode == 0
+    assert run_shoal(*fit_words(data, whole, trials=60, epochs=27)).returncode == 0
+    finished, kills = [], 0
+    for moment in ["reading", "reading", "Split", "Starting", *range(1, 50, 3), "training the final", "testing"]:
+        with started(fit_words(data, killed, trials=60, epochs=27)) as process:
+            if isinstance(moment, str):
+                any(moment in line for line in process.stdout)
+            else:
+                wait_until(lambda moment=moment: ended(killed) >= moment)
+            time.sleep(chance.uniform(0, 0.06))
+        kills += process.returncode == -signal.SIGKILL
+        finished.append(len([trial for trial in read_trials(killed / "study.db") if trial.state.is_finished()]))
+    assert (kills >= 20, finished) == (True, sorted(finished))
+    assert run_shoal(*fit_words(data, killed, trials=60, epochs=27)).returncode == 0
+    assert json.loads((killed / "metrics.json").read_text())["finishes"] == 1
     assert story(killed) == story(whole)
     assert (killed / "model/model.safetensors").read_bytes() == (whole / "model/model.safetensors").read_bytes()
 

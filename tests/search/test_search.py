@@ -132,6 +132,18 @@ def test_a_gain_within_the_noise_does_not_unseat_the_default(tmp_path):
     assert verdict.numbers == [0]
 
 
+@pytest.mark.parametrize(("seconds", "unseated"), [(60, False), (1000, True)])
+def test_a_glimpse_needs_stronger_evidence_to_unseat_the_default(tmp_path, seconds, unseated):
+    class Slight(Toy):
+        def tallies(self, members, samples):
+            swing = (members[0][0]["x"] != 0.8) * (np.resize([1.0, -1.0], len(samples)) - 0.6)
+            return np.column_stack([5 + swing, np.ones(len(samples))])
+
+    verdict, trials = search(tmp_path, Slight(), Budget(seconds))
+    assert min(trial.value for trial in trials if trial.state == TrialState.COMPLETE) < trials[0].value
+    assert (verdict.numbers != [0]) == unseated
+
+
 def test_ensembles_only_where_validation_gains_and_the_size_allows(tmp_path):
     budget = Budget(trials=12, epochs=1)
     assert len(search(tmp_path / "a", Toy(), budget)[0].members) == 1
@@ -155,7 +167,7 @@ def test_a_tie_in_accuracy_is_enough_for_an_ensemble_if_time_is_to_spare(
 
 def test_a_candidate_too_slow_for_the_time_is_not_started(tmp_path):
     _, trials = search(tmp_path, Toy(), Budget(400), swarm="random")
-    assert len(trials) > 5
+    assert len(trials) > 3
     assert max(trial.params["size"] for trial in trials) <= 400 / 2 / 60
 
 

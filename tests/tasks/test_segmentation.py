@@ -135,7 +135,7 @@ def test_predict_never_overwrites_the_users_files(trained, data):
 def test_predict_names_every_bad_input_before_writing(trained, data, tmp_path):
     write_geotiff(data / "images/many.tif", np.zeros((8, 8, 6), np.uint8))
     save(scene(0)[0], data / "images/00.jpg")
-    with pytest.raises(ShoalError, match=r"(?s)would both be.*many\.tif: has 6 band"):
+    with pytest.raises(ShoalError, match=r"(?s)many\.tif: has 6 band.*would both be"):
         predict(trained[0], data / "images", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 

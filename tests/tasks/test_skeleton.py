@@ -94,7 +94,9 @@ def test_resampling_keeps_a_walks_speed():
         np.float32
     )
     clips = Clips(frames, (2, 2), np.array([31, 121]), np.array([30.0, 30.0]))
-    x, seconds = windows(clips, np.arange(2), 8, np.array([1.0, 0.5]), np.array([0.0, 1.0]))
+    x, seconds = windows(
+        clips, torch.from_numpy(clips.frames), np.arange(2), 8, np.array([1.0, 0.5]), np.array([0.0, 1.0])
+    )
     torch.testing.assert_close(x.diff(dim=1) / seconds[:, None, None, None], torch.full((2, 7, 2, 2), 30.0))
 
 
@@ -146,3 +148,14 @@ def test_real_data_is_understood_and_learned(real_data, tmp_path, capsys, name, 
     output = capsys.readouterr().out
     assert [part for part in said if part not in output] == []
     assert run.score > 0.65
+
+
+def test_a_class_folder_may_be_a_link(tmp_path):
+    rng = np.random.default_rng(0)
+    for folder in ("walks/normal", "walks/slow", "elsewhere/limp_left"):
+        (tmp_path / folder).mkdir(parents=True)
+        for number in range(4):
+            np.save(tmp_path / folder / f"{number}.npy", walk(folder.split("/")[1], rng))
+    (tmp_path / "walks/limp_left").symlink_to(tmp_path / "elsewhere/limp_left")
+    (tmp_path / "elsewhere/limp_left/back").symlink_to(tmp_path / "walks")
+    assert shoal.inspect(tmp_path / "walks").task.labels.counts == {"limp_left": 4, "normal": 4, "slow": 4}

@@ -134,7 +134,7 @@ def test_an_ample_budget_tries_finetuning_and_validation_decides(clips, tmp_path
 
 @pytest.mark.parametrize(("left", "frames"), [(1000, 24), (260, 12), (60, 4), (45, None)])
 def test_a_short_budget_takes_fewer_frames_or_says_how_long_it_needs(clips, monkeypatch, left, frames):
-    monkeypatch.setattr(extraction.Extraction, "seconds_a_clip", lambda self: [24, 12, 4])
+    monkeypatch.setattr(extraction.Extraction, "seconds_a_clip", [24, 12, 4])
     progress = Progress()
     progress.seconds_left = lambda: left
     plan = extraction.Extraction(

@@ -90,6 +90,8 @@ def digest_of(path: Path) -> str:
     try:
         if path.is_dir():
             return "".join(digest_of(inner)[:8] for inner in sorted(path.glob("[!.]*")) if inner.is_file())
+        if not path.is_file():  # a device or a pipe may never end
+            return ""
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except (OSError, ValueError):

@@ -1,16 +1,13 @@
 """Lists labelled files, from a manifest or from a folder for each class."""
 
-import os
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Manifest, manifest_of, one_spelling, refuse_group
+from shoal.data.folders import IsSample, walk_samples
+from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, one_spelling, refuse_group
 from shoal.errors import ShoalError
 
 LABEL_COLUMNS = ("label", "class")
-IsSample = Callable[[Path], bool]  # a sample may be a file, or a folder of frames
 
 
 @dataclass(frozen=True)
@@ -21,12 +18,9 @@ class Labelled:
     subject: str = ""
     split: str = ""
 
-
-@dataclass
-class Listing:
-    files: list[Labelled] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    def described(self, digest: str) -> list[str]:
+        """Its part of a fingerprint, which stays the same when the data is moved."""
+        return [self.path.name, self.label, self.subject, self.split, digest]
 
 
 def count_labelled(data: Path, is_sample: IsSample) -> int:
@@ -37,19 +31,17 @@ def count_labelled(data: Path, is_sample: IsSample) -> int:
     return sum(sample.parent != data for sample in walk_samples(data, is_sample))
 
 
-def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing:
-    listing = Listing()
+def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing[Labelled]:
     if path := manifest_of(data):
         manifest = Manifest(path)
-        subjects, listing.notes = manifest.subjects(group)
-        cells = manifest.cells(PATH_COLUMNS), one_spelling(manifest.cells(LABEL_COLUMNS)), subjects, manifest.splits()
-        for number, name, label, subject, split in zip(manifest.row_numbers, *cells, strict=True):
-            if name and label:
-                listing.files.append(Labelled(manifest.locate(name), name, label, subject, split))
-            else:
-                listing.problems.append(f"{path.name}, row {number}: there is no {'label' if name else 'path'}")
-        return listing
+        return manifest.listing(
+            one_spelling(manifest.cells(LABEL_COLUMNS)),
+            "label",
+            group,
+            lambda name, *rest: Labelled(manifest.locate(name), name, *rest),
+        )
     refuse_group(data, group)
+    listing = Listing[Labelled]()
     found = []
     for sample in walk_samples(data, is_sample):
         folders = sample.relative_to(data).parts[:-1]
@@ -75,19 +67,6 @@ def list_inputs(source: Path, is_sample: IsSample) -> list[tuple[str, Path]]:
     if not samples:
         raise ShoalError(f"{source} holds nothing that this model can read.")
     return [(str(sample), sample) for sample in samples]
-
-
-def walk_samples(root: Path, is_sample: IsSample) -> Iterator[Path]:
-    for folder, inner, names in os.walk(root):
-        visible = sorted((name for name in [*inner, *names] if not name.startswith((".", "__"))), key=natural_order)
-        samples = {name: Path(folder, name) for name in visible if is_sample(Path(folder, name))}
-        yield from samples.values()
-        inner[:] = [name for name in visible if name in inner and name not in samples]
-
-
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """Puts "2" before "10"."""
-    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.findall(r"\d{1,18}|\D+", name)]
 
 
 def _lists_files(path: Path) -> bool:

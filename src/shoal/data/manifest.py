@@ -1,7 +1,9 @@
 """Manifests: tables that list files, with the subject and the split of each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import pandas as pd
 
@@ -16,6 +18,15 @@ SPLIT_WORDS = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+
+File = TypeVar("File")
+
+
+@dataclass
+class Listing(Generic[File]):
+    files: list[File] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def manifest_of(data: Path) -> Path | None:
@@ -50,7 +61,27 @@ class Manifest:
 
     def locate(self, cell: str) -> Path:
         """Paths are absolute or relative to the manifest, with either kind of slash."""
-        return self.path.parent / cell.replace("\\", "/")
+        path = self.path.parent / cell.replace("\\", "/")
+        try:
+            path.exists()  # a file that is missing is its reader's to report
+        except OSError as error:
+            raise ShoalError(f"{self.path} lists {cell[:80]!r}, which can't be opened: {error.strerror}.") from None
+        return path
+
+    def listing(
+        self, answers: Sequence[str], called: str, group: str | None, file: Callable[..., File]
+    ) -> Listing[File]:
+        """`file(path, answer, subject, split)` for each row that has a path and one of the `answers`."""
+        subjects, notes = self.subjects(group)
+        found = Listing[File](notes=notes)
+        rows = zip(self.row_numbers, self.cells(PATH_COLUMNS), answers, subjects, self.splits(), strict=True)
+        for number, name, answer, subject, split in rows:
+            if name and answer:
+                found.files.append(file(name, answer, subject, split))
+            else:
+                lack = f"{name} has no {called}" if name else "there is no path"
+                found.problems.append(f"{self.path.name}, row {number}: {lack}")
+        return found
 
     def subjects(self, group: str | None) -> tuple[list[str], list[str]]:
         """Each row's subject, empty where unknown; and a note on where they come from."""

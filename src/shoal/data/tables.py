@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 from bs4 import UnicodeDammit
 
+from shoal.data.workbooks import check_workbook
 from shoal.errors import ShoalError, unknown
+from shoal.limits import COLUMNS, PARQUET_CELLS
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS)
@@ -40,7 +42,7 @@ def read_table(path: Path, expected: Collection[str] = (), sheet: str | None = N
     """
     with _as_a_table(path):
         if path.suffix.lower() == ".parquet" and sheet is None:
-            return table_of_frame(pd.read_parquet(path))
+            return table_of_frame(_read_parquet(path))
         parts = [part.apply(text_of) for part in _parts(path, expected, sheet)]
     cells = pd.concat(parts)
     table = cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
@@ -84,8 +86,18 @@ def _parts(path: Path, expected: Collection[str], sheet: str | None) -> Iterator
     return _read_delimited(path, expected)
 
 
+def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow.parquet import read_metadata
+
+    described = read_metadata(path)
+    COLUMNS.check(described.num_columns, path)
+    PARQUET_CELLS.check(described.num_rows * described.num_columns, path)
+    return pd.read_parquet(path)
+
+
 def _read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> pd.DataFrame:
     """By default, the first sheet that shows an expected name."""
+    check_workbook(path)
     with pd.ExcelFile(path, engine="calamine") as book:
         names = [str(name) for name in book.sheet_names]
 
@@ -120,10 +132,17 @@ def _read_delimited(path: Path, expected: Collection[str]) -> Iterator[pd.DataFr
         lines = io.StringIO(start, newline=None)
         return list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _TOP_ROWS))
 
-    # Where two fit equally well, the comma is the one that also occurs within cells.
-    separator = max(_SEPARATORS, key=lambda candidate: (*_regularity(top(candidate), expected), candidate != ","))
+    def fit(separator: str) -> tuple[int, ...]:
+        """Where two fit equally well, the comma is the one that also occurs within cells."""
+        try:
+            return *_regularity(top(separator), expected), separator != ","
+        except csv.Error:  # with the wrong one, a long line is one cell, and too long
+            return ()
+
+    separator = max(_SEPARATORS, key=fit)
     rows = top(separator)
     header, width = _header_row(rows, expected), max(map(len, rows))
+    COLUMNS.check(width, path)
     for part in pd.read_csv(
         io.TextIOWrapper(content, encoding="utf-8", newline=None),
         sep=separator,

@@ -21,6 +21,9 @@ class MovementClassifier(SequenceClassifier):
     which the left hand leads is mirrored.
     """
 
+    across: Tensor
+    hands: Tensor
+    twins: Tensor
     parents: Tensor
     part_means: Tensor
 
@@ -42,8 +45,10 @@ class MovementClassifier(SequenceClassifier):
         super().__init__()
         graph = Graph(joints, bones)
         self.centre, self.vertical, self.streams = graph.centre, vertical, list(streams)
-        self.across = [list(side) for side in zip(*across, strict=True)] if dimensions == 3 else []
-        self.hands, self.twins = [list(hand) for hand in hands], list(twins)
+        sides = list(zip(*across, strict=True)) if dimensions == 3 else []
+        for name, numbers in {"across": sides, "hands": hands, "twins": twins}.items():
+            # As lists, they would be copied to a GPU in every step, and the host would wait for that.
+            self.register_buffer(name, torch.tensor(numbers, dtype=torch.long), persistent=False)
         self.frames, self.window = frames, window
         self.register_buffer("parents", graph.parents())
         self.register_buffer("part_means", graph.part_means())
@@ -54,10 +59,10 @@ class MovementClassifier(SequenceClassifier):
         )
 
     def aligned(self, clips: Tensor) -> Tensor:
-        if self.twins:
+        if len(self.twins):
             left_leads = leads(clips[:, :, self.hands[0]], clips[:, :, self.hands[1]])
             clips = torch.where(left_leads[:, None, None, None], mirrored(clips, self.twins, 0), clips)
-        if not self.across:
+        if not len(self.across):
             return clips
         first, second = (self.vertical + 1) % 3, (self.vertical + 2) % 3
         sideways = (clips[:, :, self.across[1]] - clips[:, :, self.across[0]]).mean(dim=(1, 2))
@@ -95,10 +100,8 @@ def leads(hand: Tensor, other: Tensor) -> Tensor:
     return effort(hand) > effort(other)
 
 
-def mirrored(clips: Tensor, twins: Sequence[int], axis: int) -> Tensor:
-    signs = torch.ones(clips.shape[-1], device=clips.device)
-    signs[axis] = -1
-    return clips[:, :, list(twins)] * signs
+def mirrored(clips: Tensor, twins: Tensor, axis: int) -> Tensor:
+    return clips[:, :, twins] * (1 - 2 * (torch.arange(clips.shape[-1], device=clips.device) == axis))
 
 
 def rotated(clips: Tensor, angles: Tensor, first: int, second: int) -> Tensor:

@@ -39,7 +39,8 @@ def squared_distances(x: Tensor, centres: Tensor) -> Tensor:
 
 def _city_blocks(x: Tensor, centres: Tensor) -> Tensor:
     if not torch.compiler.is_exporting():
-        return torch.cdist(x, centres, p=1)
+        distances: Tensor = torch.cdist(x, centres, p=1)
+        return distances
     parts = zip(x.split(8, dim=1), centres.split(8, dim=1), strict=True)  # ONNX has no such operator
     return reduce(Tensor.add, ((rows[:, None] - units).abs().sum(dim=2) for rows, units in parts))
 

@@ -1,6 +1,7 @@
 """RUN/model: model.json and model.safetensors. Loading runs no code from the folder."""
 
 import hashlib
+import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from shoal.tasks import kind_named
 from shoal.tasks.contract import Model
 
 STAGED, REPLACED = ".model.partial", ".model.old"
+SEAL = "model.json"  # the key, in the weights' metadata, of the digest of what describes them
+LARGEST_SIZE = 10_000  # of a width, a depth or a length in an architecture
 
 
 def stage_model(model: Model, kind: str, metric: str, run: Path) -> Path:
@@ -21,10 +24,11 @@ def stage_model(model: Model, kind: str, metric: str, run: Path) -> Path:
 
     folder = run / STAGED
     folder.mkdir(exist_ok=True)
-    weights = safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in model.tensors().items()})
+    spec = {"shoal_format": FORMAT, "shoal_version": __version__, "kind": kind, "metric": metric, **model.spec()}
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.tensors().items()}
+    weights = safetensors.torch.save(tensors, {SEAL: _digest(spec)})
     write_bytes(folder / "model.safetensors", weights)
-    header = {"shoal_format": FORMAT, "shoal_version": __version__, "kind": kind, "metric": metric}
-    write_json(folder / "model.json", {**header, "sha256": hashlib.sha256(weights).hexdigest(), **model.spec()})
+    write_json(folder / "model.json", {**spec, "sha256": hashlib.sha256(weights).hexdigest()})
     return folder
 
 
@@ -60,10 +64,26 @@ def load_model(run: Path, device: str | None = None) -> tuple[Model, dict[str, A
         weights = (folder / "model.safetensors").read_bytes()
         if hashlib.sha256(weights).hexdigest() != spec["sha256"]:
             raise ValueError("model.safetensors is not the file that model.json describes")
+        with safetensors.safe_open(folder / "model.safetensors", "pt") as file:
+            seal = (file.metadata() or {}).get(SEAL)  # releases before 0.3 wrote none
+        if seal not in (None, _digest(spec)) or not _is_buildable(spec["members"]):
+            raise ValueError("model.json has been changed")
         return kind_named(spec["kind"]).restore(spec, safetensors.torch.load(weights), device), spec
     except ShoalError:
         raise
-    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
+    except Exception as error:  # whatever a wrong value sets off in building the networks
         raise ShoalError(
             f"{folder} is damaged ({type(error).__name__}: {str(error)[:200]}). Restore it from a copy."
         ) from None
+
+
+def _digest(spec: dict[str, Any]) -> str:
+    described = {name: value for name, value in spec.items() if name not in ("sha256", "onnx")}
+    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+
+
+def _is_buildable(part: Any) -> bool:
+    """A network is built before its weights can be compared with it, so a wild size would take all memory."""
+    if isinstance(part, dict | list):
+        return all(map(_is_buildable, part.values() if isinstance(part, dict) else part))
+    return not isinstance(part, int | float) or 0 <= part <= LARGEST_SIZE

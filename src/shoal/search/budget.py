@@ -62,7 +62,7 @@ class Ladder:
 
 def search_seconds(left: float, speed: Speed, published: bool) -> float:
     """The more full trainings the time holds, the more of it goes to searching."""
-    share = min(0.8, max(0.2, 0.25 + 0.12 * log2(max(left, 1e-3) / speed.full_seconds)))
+    share = min(0.8, max(0.12, 0.15 + 0.145 * log2(max(left, 1e-3) / speed.full_seconds)))
     return max(left * (max(share, 0.5) if published else share), left - 6 * speed.full_seconds)
 
 

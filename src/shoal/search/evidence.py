@@ -63,13 +63,15 @@ def interval(metric: Metric, tallies: Tallies, units: Indices) -> tuple[float, f
     return max(metric.bounds[0], low), min(metric.bounds[1], high)
 
 
-def clearly_better(metric: Metric, challenger: Tallies, holder: Tallies, units: Indices) -> bool:
+def clearly_better(
+    metric: Metric, challenger: Tallies, holder: Tallies, units: Indices, confidence: float = EVIDENCE
+) -> bool:
     """Whether the gain on the same samples is more than the luck of which units were drawn."""
     gain = metric.sign * (metric.score(challenger) - metric.score(holder))
     if len(np.unique(units)) < 2:
         units = np.arange(len(units))
     differences = _leave_one_out(metric, challenger, units) - _leave_one_out(metric, holder, units)
-    return gain > _margin(differences, EVIDENCE)
+    return gain > _margin(differences, confidence)
 
 
 def _leave_one_out(metric: Metric, tallies: Tallies, units: Indices) -> NDArray[np.float64]:

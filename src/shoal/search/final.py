@@ -13,11 +13,13 @@ from shoal.errors import ShoalError
 from shoal.search.checkpoints import Saved, saved_folds
 from shoal.search.context import Context
 from shoal.search.contract import Failure, Member, Unit
-from shoal.search.evidence import Tallies, clearly_better
+from shoal.search.evidence import EVIDENCE, Tallies, clearly_better
 from shoal.search.executors import Executor
 from shoal.search.trials import Trials, is_default
 
 ATTEMPTS = 3
+GLIMPSE = 0.1  # of the training that is to come
+EVIDENCE_OF_A_GLIMPSE = 0.999
 JOB_OVERHEAD = 0.6  # seconds to load and save a checkpoint
 
 
@@ -68,10 +70,9 @@ class Finisher:
         own = {trial.number: self.trials.checkpoints.tallies(saved_folds(trial)[:count]) for trial in finalists}
         default = next((trial for trial in finalists if is_default(trial)), None)
         winner = finalists[0]
-        if (
-            default
-            and not self.published
-            and not clearly_better(self.metric, own[winner.number], own[default.number], units)
+        confidence = self._confidence_needed(saved_folds(winner)[0])
+        if default and not (
+            self.published or clearly_better(self.metric, own[winner.number], own[default.number], units, confidence)
         ):
             winner = default
         team, tallies = [winner], own[winner.number]
@@ -96,6 +97,12 @@ class Finisher:
                 "members": members,
             }  # too little time to start anew
         self.ledger.note("final", final)
+
+    def _confidence_needed(self, trial: Saved) -> float:
+        """A glimpse favours whatever starts fast, and says little about the end of a far longer training."""
+        to_come = min(self.context.seconds_left(), self.context.speed.full_seconds)
+        is_glimpse = self.context.budget.timed and not trial.solved and trial.seconds < GLIMPSE * to_come
+        return EVIDENCE_OF_A_GLIMPSE if is_glimpse else EVIDENCE
 
     def _is_worth_joining(self, together: Tallies, without: Tallies, units: Indices, members: int) -> bool:
         """Averaging nearly always helps, but a count of right answers is too coarse to show it, above all near 100%.

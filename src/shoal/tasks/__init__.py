@@ -27,7 +27,7 @@ def kind_of(data: Data, options: Options) -> str:
     name = options.kind or ("table" if options.target and manifest_of(data) else None)
     if name:
         return name
-    for candidate in KINDS:
+    for candidate in sorted(KINDS, key=lambda kind: kind != "table"):  # or each would read a large table in turn
         if kind_named(candidate).recognises(data):
             return candidate
     expected = "".join(f"\n  {candidate}: {kind_named(candidate).EXPECTS}" for candidate in KINDS)

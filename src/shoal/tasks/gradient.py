@@ -43,8 +43,8 @@ class GradientTrainer(ABC):
         return Hardware.choose(self.device)
 
     def __getstate__(self) -> dict[str, object]:
-        """A worker chooses its own hardware."""
-        return {name: value for name, value in vars(self).items() if name != "hardware"}
+        """A worker chooses its own hardware, and puts the data there itself."""
+        return {name: value for name, value in vars(self).items() if name not in ("hardware", "stored")}
 
     @abstractmethod
     def network(self, settings: Settings) -> nn.Module:

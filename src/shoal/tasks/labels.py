@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.data.labelled import natural_order
+from shoal.data.folders import natural_order
 from shoal.data.samples import Indices
 from shoal.errors import ShoalError, listing
+from shoal.limits import CLASSES, SAMPLES_BY_CLASSES
 from shoal.search.evidence import Metric, Tallies
 from shoal.tasks.class_exhibits import class_exhibits, score_counts
 from shoal.tasks.class_scores import BALANCED_ACCURACY, LABEL_ACCURACY
@@ -25,6 +26,8 @@ class Labels:
 
     def __init__(self, labels: Sequence[str], known: Sequence[str] | None = None) -> None:
         self.counts = Counter(labels)
+        CLASSES.check(len(self.counts), "The data")
+        SAMPLES_BY_CLASSES.check(len(labels) * len(known or self.counts), "The data")
         self.classes: Sequence[str] = known or sorted(self.counts, key=natural_order)
         numbers = {label.lower(): number for number, label in enumerate(self.classes)}
         if strangers := [label for label in self.counts if label.lower() not in numbers]:

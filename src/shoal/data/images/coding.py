@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from shoal.data.images.masks import COLOUR, UNLABELLED, Census, Keys, colours_of, combined, key_name, runs
 from shoal.errors import ShoalError, listing
+from shoal.limits import MASK_CLASSES
 
 Labels = NDArray[np.uint8]
 
 IGNORED = 255  # the class number of a pixel that is neither trained on nor scored
-MOST_CLASSES = 254
 STRAY_SHARE = 1e-4
 SAME_COLOUR = 0.2  # of the distance from the darkest class to the brightest
 
@@ -132,11 +132,7 @@ def _matched(found: Coding, known: Coding) -> Coding:
 
 
 def _check_count(coding: Coding, unlabelled: bool) -> None:
-    if len(coding.keys) > MOST_CLASSES:
-        raise ShoalError(
-            f"The masks hold {len(coding.keys)} values, and at most {MOST_CLASSES} classes are supported. "
-            "If each object has a number of its own, give all objects of a kind one value."
-        )
+    MASK_CLASSES.check(len(coding.keys), "The set of masks")
     if len(coding.keys) < 2:
         found = f"only the value {coding.names[0]}" if coding.keys else "no labelled pixel"
         hint = " If their declared no-data value is really a class, add --ignore none." if unlabelled else ""

@@ -1,8 +1,7 @@
 """Reads and checks a whole set of images and masks, and decodes it once into the cache."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,6 @@ from time import monotonic
 from typing import Any, TypeVar
 
 import numpy as np
-from loky import cpu_count
 
 from shoal.data.cache import CacheWriter, MappedFile, digest_of, remembered
 from shoal.data.images.coding import Coding, Labels, infer_coding, written_as_ones
@@ -20,9 +18,10 @@ from shoal.data.images.pairs import Pair, find_pairs
 from shoal.data.images.rasters import Raster, Window
 from shoal.data.images.scan import Decoder, Item, look_at
 from shoal.data.samples import Samples, refuse_or_note
-from shoal.errors import BadFile, ShoalError, listing
+from shoal.errors import BadFile, ShoalError, listing, or_problem
 from shoal.options import Options
 from shoal.progress import Progress
+from shoal.threads import on_all_cores
 
 FEWEST_WHOLE_IMAGES = 5  # with fewer to train on, each is cut into blocks
 Output = TypeVar("Output")
@@ -70,20 +69,14 @@ def read_images(
     """With no `cache` folder, everything is checked and nothing is kept. `known` comes from a model."""
     progress.show("reading", str(data))
     pairing = find_pairs(data, options.group)
-    if not pairing.pairs:
+    if not pairing.files:
         found = "".join(f"\n  {problem}" for problem in pairing.problems[:10])
         raise ShoalError(f"No image in {data} has a mask. Put them in images/ and masks/ under the same names.{found}")
-    with ThreadPoolExecutor(min(8, cpu_count())) as pool:
-        hashes = list(pool.map(_hash, pairing.pairs))
-        fingerprint = hashlib.sha256("".join(hashes).encode()).hexdigest()
-        scan = _Scan(pool, options, progress, list(pairing.problems))
-        try:
-            key = [fingerprint, pairing.problems, options.lasting()]
-            index = remembered(cache, key, lambda writer: scan.run(pairing.pairs, writer, known))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    fingerprint = hashlib.sha256("".join(on_all_cores(_hash, pairing.files)).encode()).hexdigest()
+    scan, key = _Scan(options, progress, list(pairing.problems)), [fingerprint, pairing.problems, options.lasting()]
+    index = remembered(cache, key, lambda writer: scan.run(pairing.files, writer, known))
     return ImageSet(
-        pairing.pairs,
+        pairing.files,
         fingerprint,
         MappedFile(cache / "arrays") if cache else None,
         Layout(**index["layout"]),
@@ -98,7 +91,6 @@ def read_images(
 
 @dataclass
 class _Scan:
-    pool: ThreadPoolExecutor
     options: Options
     progress: Progress
     problems: list[str]
@@ -121,7 +113,7 @@ class _Scan:
         layout = known[0] if known else choose_layout(headers, alpha_is_data, not (in_blocks or self.options.tile))
 
         decoder = Decoder(layout, coding, keep_no_data, writer)
-        decoded = self._each("decoded", lambda row: decoder.decode(pairs[row], ones[row], in_blocks), looks)
+        decoded = self._each("decoded", lambda row: decoder.decode(pairs[row], ones[row], in_blocks), list(looks))
         if not any(decoded.values()):
             self._give_up()
         notes += refuse_or_note(self.problems, self.options.skip_bad)
@@ -140,16 +132,15 @@ class _Scan:
             "seconds": monotonic() - started,
         }
 
-    def _each(self, verb: str, work: Callable[[int], Output], rows: Iterable[int]) -> dict[int, Output]:
+    def _each(self, verb: str, work: Callable[[int], Output], rows: Sequence[int]) -> dict[int, Output]:
         """The result for each row whose files are sound; the others become problems."""
-        futures = {row: self.pool.submit(work, row) for row in rows}
         results = {}
-        for count, (row, future) in enumerate(futures.items(), start=1):
-            try:
-                results[row] = future.result()
-            except BadFile as problem:
-                self.problems.append(str(problem))
-            self.progress.show("reading", f"{verb} {count} of {len(futures)} images")
+        for count, (row, result) in enumerate(zip(rows, on_all_cores(or_problem(work), rows), strict=True), start=1):
+            if isinstance(result, BadFile):
+                self.problems.append(str(result))
+            else:
+                results[row] = result
+            self.progress.show("reading", f"{verb} {count} of {len(rows)} images")
         return results
 
     def _give_up(self) -> None:

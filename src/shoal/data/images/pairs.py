@@ -3,11 +3,12 @@
 import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from shoal.data.folders import walk_samples
 from shoal.data.images.rasters import SUFFIXES
-from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Manifest, manifest_of, refuse_group
+from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, refuse_group
 from shoal.errors import ShoalError, listing
 
 MASK_COLUMNS = ("mask", "mask_path")
@@ -23,13 +24,6 @@ class Pair:
     mask_name: str
     subject: str = ""
     split: str = ""
-
-
-@dataclass
-class Pairing:
-    pairs: list[Pair] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -51,7 +45,7 @@ class _File:
         return (self.split, *self.folders, "/", *([self.stem] if exact else bare))
 
 
-def find_pairs(data: Path, group: str | None) -> Pairing:
+def find_pairs(data: Path, group: str | None) -> Listing[Pair]:
     if path := manifest_of(data):
         return _from_manifest(Manifest(path), group)
     if not data.is_dir():
@@ -83,31 +77,20 @@ def find_images(source: Path) -> list[tuple[Path, Path]]:
     return [(image, Path(os.path.normpath(image)).relative_to(common)) for image in images]
 
 
-def _from_manifest(manifest: Manifest, group: str | None) -> Pairing:
-    pairing = Pairing()
-    subjects, pairing.notes = manifest.subjects(group)
-    cells = (
-        manifest.cells(PATH_COLUMNS),
-        manifest.cells(MASK_COLUMNS),
-        subjects,
-        manifest.splits(),
-    )
-    for number, image, mask, subject, split in zip(manifest.row_numbers, *cells, strict=True):
-        if image and mask:
-            names = image.replace("\\", "/"), mask.replace("\\", "/")
-            pairing.pairs.append(Pair(manifest.locate(image), manifest.locate(mask), *names, subject, split))
-        else:
-            lack = f"{image} has no mask" if image else "there is no image path"
-            pairing.problems.append(f"{manifest.path.name}, row {number}: {lack}")
-    return pairing
+def _from_manifest(manifest: Manifest, group: str | None) -> Listing[Pair]:
+    def pair(image: str, mask: str, subject: str, split: str) -> Pair:
+        names = image.replace("\\", "/"), mask.replace("\\", "/")
+        return Pair(manifest.locate(image), manifest.locate(mask), *names, subject, split)
+
+    return manifest.listing(manifest.cells(MASK_COLUMNS), "mask", group, pair)
 
 
-def _from_folder(root: Path) -> Pairing:
+def _from_folder(root: Path) -> Listing[Pair]:
     files = _walk(root)
     in_named_folders = {file.role for file in files} >= {"image", "mask"}
     aside = [file for file in files if in_named_folders and not file.role]
     files = [file for file in files if file.role or not in_named_folders]
-    pairing = Pairing()
+    pairing = Listing[Pair]()
     places = set()
     for exact in (True, False):  # first equal stems, then stems that are equal but for words like "_mask"
         alike = defaultdict(list)
@@ -117,7 +100,7 @@ def _from_folder(root: Path) -> Pairing:
         for members in alike.values():
             if sorted(file.is_mask for file in members) == [False, True]:
                 image, mask = sorted(members, key=lambda file: file.is_mask)
-                pairing.pairs.append(Pair(root / image.name, root / mask.name, image.name, mask.name, "", image.split))
+                pairing.files.append(Pair(root / image.name, root / mask.name, image.name, mask.name, "", image.split))
                 places.add(image.folders)
             else:
                 files += members
@@ -132,7 +115,7 @@ def _from_folder(root: Path) -> Pairing:
     if aside:
         folders = sorted({Path(file.name).parent.as_posix() + "/" for file in aside})
         pairing.notes.append(f"Left out {len(aside)} image(s) in folders that have no masks: {listing(folders)}")
-    pairing.pairs.sort(key=lambda pair: pair.image_name)
+    pairing.files.sort(key=lambda pair: pair.image_name)
     return pairing
 
 
@@ -144,15 +127,8 @@ def _is_a_variant(file: _File) -> bool:
 
 
 def _walk(root: Path) -> list[_File]:
-    files = []
-    for folder, inner, names in os.walk(root, followlinks=True):
-        here = Path(folder)
-        loops = [name for name in inner if here.resolve().is_relative_to((here / name).resolve())]
-        inner[:] = sorted(name for name in inner if not name.startswith((".", "__")) and name not in loops)
-        for name in sorted(names):
-            if not name.startswith(".") and name.lower().endswith(SUFFIXES):
-                files.append(_describe((here / name).relative_to(root)))
-    return files
+    found = walk_samples(root, lambda path: path.name.lower().endswith(SUFFIXES) and not path.is_dir())
+    return [_describe(path.relative_to(root)) for path in found]
 
 
 def _describe(path: Path) -> _File:

@@ -5,20 +5,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from shoal.errors import BadFile
+from shoal.errors import BadFile, ShoalError
+from shoal.limits import BANDS, BLOCK_BYTES, PICTURE_PIXELS, PIXELS, SIDE
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".gif")
+PICTURE_FORMATS = ["PNG", "JPEG", "BMP", "WEBP", "GIF"]  # some of Pillow's others run outside programs
 STRIP_PIXELS = 2**21
 GDAL_CACHE_BYTES = 256 * 2**20  # its default is a twentieth of the machine's memory
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_ITEM_BYTES = {"uint8": 1, "int8": 1, "uint16": 2, "int16": 2, "uint32": 4, "int32": 4, "float32": 4}
 
-# Whole satellite scenes and plain TIFFs are ordinary input. Pillow still refuses over 179 million pixels.
+# Whole satellite scenes and plain TIFFs are ordinary input. Pillow still refuses what is past PICTURE_PIXELS.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", message="Dataset has no geotransform|The given matrix is equal to Affine")
 
@@ -40,8 +46,8 @@ class Window(NamedTuple):
         """The form that rasterio takes."""
         return tuple((part.start, part.stop) for part in self.slices)
 
-    def strips(self) -> Iterator["Window"]:
-        rows = max(1, STRIP_PIXELS // self.width)
+    def strips(self, bands: int = 1) -> Iterator["Window"]:
+        rows = max(1, STRIP_PIXELS // max(1, bands // 16) // self.width)
         for top in range(0, self.height, rows):
             yield Window(self.top + top, self.left, min(rows, self.height - top), self.width)
 
@@ -100,6 +106,7 @@ class _Picture(Raster):
     """PNG, JPEG and the like, through Pillow, which decodes them whole."""
 
     def __init__(self, image: Image.Image, name: str) -> None:
+        SIDE.check(max(image.size))
         self._image = image
         kept = image.mode in ("L", "LA", "RGB", "RGBA", "I;16", "I", "F")
         self._mode = image.mode if kept else "L" if image.mode == "1" else "RGB"
@@ -140,6 +147,13 @@ class _Dataset(Raster):
         from rasterio.enums import ColorInterp, MaskFlags
 
         self._dataset = dataset
+        for limit, count in (
+            (PIXELS, dataset.height * dataset.width),
+            (SIDE, max(dataset.shape)),
+            (BANDS, dataset.count),
+            (BLOCK_BYTES, prod(dataset.block_shapes[0]) * dataset.count * _ITEM_BYTES.get(dataset.dtypes[0], 8)),
+        ):
+            limit.check(count)
         if "complex" in dataset.dtypes[0]:
             raise ValueError("it holds complex numbers; save their magnitude instead")
         place = None
@@ -177,25 +191,40 @@ class _Dataset(Raster):
 @contextmanager
 def open_raster(path: Path, name: str | None = None) -> Iterator[Raster]:
     name = name or str(path)
-    with _decoding(name), path.open("rb") as file:
-        start = file.read(26)
-    is_tiff = start[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+    with _decoding(name):
+        start = _start_of(path)
+    is_tiff = start.startswith(_TIFF_STARTS)
     is_deep_png = start[:4] == b"\x89PNG" and start[24:26] in (b"\x10\x02", b"\x10\x04", b"\x10\x06")
     if is_tiff or is_deep_png:  # Pillow would cut the second to 8 bits
         import rasterio
 
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_DISABLE_READDIR_ON_OPEN=True):
             with _decoding(name):
+                _check_sidecars(path)
                 handle = rasterio.open(path.absolute(), driver="GTiff" if is_tiff else "PNG")
                 raster: Raster = _Dataset(handle, name)
             with handle:
                 yield raster
     else:
         with _decoding(name):
-            handle = Image.open(path, formats=["PNG", "JPEG", "BMP", "WEBP", "GIF"])
+            handle = Image.open(path, formats=PICTURE_FORMATS)
             raster = _Picture(handle, name)
         with handle:
             yield raster
+
+
+def _start_of(path: Path) -> bytes:
+    if not S_ISREG(path.stat().st_mode):
+        raise ValueError("it is a folder or a device")
+    with path.open("rb") as file:
+        return file.read(26)
+
+
+def _check_sidecars(path: Path) -> None:
+    """GDAL opens these with any driver, so a virtual raster among them could name a remote source."""
+    for sidecar in (Path(f"{path}.{suffix}") for suffix in ("msk", "MSK", "ovr", "OVR")):
+        if sidecar.exists() and not _start_of(sidecar).startswith(_TIFF_STARTS):
+            raise ValueError(f"{sidecar.name} beside it is no TIFF; delete that")
 
 
 @contextmanager
@@ -204,6 +233,10 @@ def _decoding(name: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise BadFile(f"{name}: no such file") from None
+    except ShoalError as error:
+        raise BadFile(f"{name}: {error}") from None
+    except Image.DecompressionBombError:
+        raise BadFile(f"{name}: has over {PICTURE_PIXELS.most:,} pixels; {PICTURE_PIXELS.advice}") from None
     except UnidentifiedImageError:
         raise BadFile(f"{name}: not a PNG, JPEG, TIFF, BMP or WebP image") from None
     except Exception as error:  # decoders raise many kinds

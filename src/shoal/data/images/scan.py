@@ -84,7 +84,7 @@ class Decoder:
         pixel_digest, label_digest = hashlib.sha256(), hashlib.sha256()
         counts = np.zeros(IGNORED + 1, dtype=np.int64)
         moments = []
-        for strip in window.strips() if reduction == 1 else [window]:
+        for strip in window.strips(self.layout.bands) if reduction == 1 else [window]:
             small = reduced_shape(strip, reduction)
             pixels = resized(self.layout.read(image, strip), small)
             labels = self.coding.labels(read_keys(mask, strip, self.keep_no_data), ones_are_white)

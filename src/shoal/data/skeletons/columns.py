@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shoal.data.labelled import natural_order
-from shoal.data.skeletons.recording import Recording
+from shoal.data.folders import natural_order
+from shoal.data.skeletons.recording import Recording, check_size
 from shoal.data.tables import column_key, read_cells
 from shoal.data.tabular.cells import NO_NUMBER
 
@@ -94,6 +94,7 @@ def _long(header: Sequence[str], rows: Cells) -> Recording:
     if len(np.unique(frames * len(names) + joints)) < len(rows):
         raise ValueError("a joint occurs twice in one frame; keep one person a file")
     channels = first("x") + first("y") + first("z") + first(CONFIDENCES)
+    check_size(frames.max() + 1, len(names))
     values = np.full((frames.max() + 1, len(names), len(channels)), np.nan)
     values[frames, joints] = _numbers(rows[:, channels])
     numbered = all(name.isdecimal() for name in names)

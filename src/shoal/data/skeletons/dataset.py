@@ -39,7 +39,7 @@ def read_skeletons(
 ) -> SkeletonSet:
     progress.show("reading", str(data))
     listing = list_labelled(data, options.group, is_recording)
-    described = [[file.path.name, file.label, file.subject, file.split, digest_of(file.path)] for file in listing.files]
+    described = [file.described(digest_of(file.path)) for file in listing.files]
     fingerprint = hashlib.sha256(
         ascii([described, options.bones and digest_of(Path(options.bones))]).encode()
     ).hexdigest()

@@ -1,16 +1,20 @@
 """Reads a recording in any of the supported formats."""
 
-import json
 import warnings
+from collections import defaultdict
+from itertools import islice
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shoal.data.labelled import natural_order
+from shoal.data.folders import natural_order
 from shoal.data.skeletons.columns import read_columns
-from shoal.data.skeletons.recording import Recording
-from shoal.errors import BadFile
+from shoal.data.skeletons.recording import Recording, check_size
+from shoal.errors import BadFile, ShoalError
+from shoal.files import parse_json
+from shoal.limits import FRAMES, POSITIONS, RECORDING_BYTES
 
 OPENPOSE_PARTS = ("pose_keypoints_2d", "hand_left_keypoints_2d", "hand_right_keypoints_2d")
 LIKELY_KEYS = ("skeletons", "skeleton", "keypoints", "joints", "positions", "landmarks", "poses", "pose", "data", "x")
@@ -23,12 +27,17 @@ def is_recording(path: Path) -> bool:
 
 
 def read_recording(path: Path, name: str) -> Recording:
-    if not path.exists():
+    if not (path.is_file() or path.is_dir()):
         raise BadFile(f"{name}: no such file")
     if not is_recording(path):
         raise BadFile(f"{name}: not an OpenPose folder, nor one of {', '.join(_READERS)}")
     try:
-        return _read_openpose(path) if path.is_dir() else _READERS[path.suffix.lower()](path)
+        if path.is_dir():
+            return _read_openpose(path)
+        RECORDING_BYTES.check(path.stat().st_size)
+        return _READERS[path.suffix.lower()](path)
+    except ShoalError as error:
+        raise BadFile(f"{name}: {str(error).replace(str(path), 'it')}") from None
     except Exception as error:  # each parser has error classes of its own
         raise BadFile(f"{name}: can't be read as joints over time ({error})") from None
 
@@ -36,13 +45,18 @@ def read_recording(path: Path, name: str) -> Recording:
 def _read_numpy(path: Path) -> Recording:
     with path.open("rb") as file:
         loaded = np.load(file, allow_pickle=False)
-        return Recording.of_array(loaded if isinstance(loaded, np.ndarray) else _the_array(dict(loaded)))
+        if isinstance(loaded, np.ndarray):
+            return Recording.of_array(loaded)
+        RECORDING_BYTES.check(sum(member.file_size for member in loaded.zip.infolist()), "unpacked, it")
+        return Recording.of_array(_the_array(dict(loaded)))
 
 
 def _read_json(path: Path) -> Recording:
-    content = json.loads(path.read_bytes())
+    content = parse_json(path.read_bytes())
     array = _the_array(content) if isinstance(content, dict) else content
     shape = next((np.shape(frame) for frame in array if frame), ())
+    FRAMES.check(len(array))
+    POSITIONS.check(len(array) * prod(shape) // 4)
     return Recording.of_array([frame or np.full(shape, np.nan) for frame in array])  # null or []: nobody was seen
 
 
@@ -66,9 +80,11 @@ def _read_openpose(folder: Path) -> Recording:
     files = sorted(
         (path for path in folder.glob("*_keypoints.json") if path.name[0] != "."), key=lambda p: natural_order(p.name)
     )
+    FRAMES.check(len(files))
+    RECORDING_BYTES.check(sum(path.stat().st_size for path in files))
     frames = []
     for path in files:
-        people = json.loads(path.read_bytes())["people"]
+        people = parse_json(path.read_bytes())["people"]
         frames.append(
             [np.concatenate([person.get(part, []) for part in OPENPOSE_PARTS]).reshape(-1, 3) for person in people]
         )
@@ -85,7 +101,8 @@ def _read_ntu(path: Path) -> Recording:
     lines = filter(None, map(str.split, path.read_text().splitlines()))
     frames: list[dict[str, Any]] = []
     try:
-        for _ in range(int(next(lines)[0])):
+        FRAMES.check(count := int(next(lines)[0]))
+        for _ in range(count):
             frames.append({})
             for _ in range(int(next(lines)[0])):
                 body = next(lines)[0]
@@ -93,11 +110,11 @@ def _read_ntu(path: Path) -> Recording:
     except StopIteration:
         raise ValueError("it ends too soon") from None
 
-    def movement(body: str) -> float:
-        seen = [frame[body] for frame in frames if body in frame]
-        return float(np.std(seen, axis=0).sum() * len(seen))
-
-    followed = max(dict.fromkeys(body for frame in frames for body in frame), key=movement, default="")
+    bodies = defaultdict(list)
+    for frame in frames:
+        for body, joints in frame.items():
+            bodies[body].append(joints)
+    followed = max(bodies, key=lambda body: np.std(bodies[body], axis=0).sum() * len(bodies[body]), default="")
     return Recording(_stacked([frame.get(followed) for frame in frames]), has_confidence=False)
 
 
@@ -106,7 +123,8 @@ def _read_c3d(path: Path) -> Recording:
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about analog channels, which go unused
         reader = c3d.Reader(file)
-        points = np.array([frame[1] for frame in reader.read_frames()], dtype=np.float64)
+        check_size(reader.frame_count, reader.point_used)
+        points = np.array([frame[1] for frame in islice(reader.read_frames(), FRAMES.most)], dtype=np.float64)
         names = [str(label).strip() for label in reader.point_labels][: points.shape[1]]
     positions = np.where(points[..., 3:4] < 0, np.nan, points[..., :3])  # a negative residual marks a gap
     return Recording(positions, names if len(set(names)) == points.shape[1] else (), False, float(reader.point_rate))
@@ -116,6 +134,7 @@ def _stacked(frames: list[Any]) -> Any:
     shape = next((frame.shape for frame in frames if frame is not None), None)
     if shape is None:
         raise ValueError("nobody is in any frame")
+    check_size(len(frames), shape[0])
     return np.array([np.full(shape, np.nan) if frame is None else frame for frame in frames])
 
 

@@ -7,9 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal.limits import FRAMES, JOINTS, POSITIONS
+
 Frames = NDArray[np.float64]  # (frames, joints, channels), with NaN where a joint is missing
 
-MOST_JOINTS = 600
+
+def check_size(frames: int, joints: int) -> None:
+    """A reader that fills in gaps calls this first: a small file can describe a vast array."""
+    FRAMES.check(frames)
+    JOINTS.check(joints)
+    POSITIONS.check(frames * joints)
 
 
 @dataclass(frozen=True)
@@ -22,12 +29,14 @@ class Recording:
     def __post_init__(self) -> None:
         if self.values.ndim != 3 or self.values.shape[2] not in (2, 3, 4) or 0 in self.values.shape:
             raise ValueError(f"expected numbers of shape (frames, joints, 2 to 4), and found {self.values.shape}")
-        if not 2 <= self.values.shape[1] <= MOST_JOINTS:
-            raise ValueError(f"it has {self.values.shape[1]} joints, and from 2 to {MOST_JOINTS} are supported")
+        if self.values.shape[1] < 2:
+            raise ValueError("it has one joint, and a body needs two")
+        check_size(*self.values.shape[:2])
 
     @classmethod
     def of_array(cls, given: Any) -> "Recording":
         """(frames, joints, channels). Flat rows are split into threes, or else twos."""
+        POSITIONS.check(getattr(given, "size", 0) // 4)  # before it is widened
         values = np.asarray(given, dtype=np.float64)
         if values.ndim == 2 and values.shape[1] in (2, 3, 4):
             values = values[None]  # a single frame

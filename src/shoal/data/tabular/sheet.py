@@ -11,8 +11,8 @@ from shoal.data.manifest import manifest_of
 from shoal.data.tables import SUFFIXES, column_key, read_table, table_of_frame
 from shoal.data.tabular.cells import Spelling
 from shoal.errors import ShoalError, listing, unknown
+from shoal.limits import COLUMNS
 
-MOST_COLUMNS = 5000
 LAST_ROWS = 5  # among which totals and remarks are looked for
 
 
@@ -28,11 +28,9 @@ class Sheet:
             self.source, self.table = str(path), read_table(path, keys, sheet)
         else:
             raise ShoalError(f"{data} is no table. Shoal reads {', '.join(SUFFIXES)}.")
-        if self.table.empty or self.table.shape[1] > MOST_COLUMNS:
-            rows, columns = self.table.shape
-            raise ShoalError(
-                f"{self.source} has {rows} rows of {columns} columns; 1 to {MOST_COLUMNS} columns are read."
-            )
+        COLUMNS.check(self.table.shape[1], self.source)
+        if self.table.empty:
+            raise ShoalError(f"{self.source} is empty.")
         if sheet is None and "sheet" in self.table.attrs:
             self.notes.append(f"The worksheet {self.table.attrs['sheet']!r} is read (--sheet picks another).")
         if self.table.attrs.get("is_text"):

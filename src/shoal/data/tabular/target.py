@@ -15,9 +15,9 @@ from shoal.data.tabular.cells import names_of
 from shoal.data.tabular.columns import NUMBER, Column, read_column
 from shoal.data.tabular.sheet import Sheet
 from shoal.errors import ShoalError, unknown
+from shoal.limits import TABLE_CLASSES
 
 REGRESSION, CLASSIFICATION = "regression", "classification"
-MOST_CLASSES = 1000
 FEW_CODES = 20
 STRATA = 10  # of amounts, for splitting
 
@@ -66,10 +66,10 @@ def read_target(sheet: Sheet, places: Sequence[int], problem: str | None) -> Tar
     if len(cells) > 1:
         raise ShoalError("Several targets must all be numbers, for regression. Fit each class column on its own.")
     codes, labels = pd.factorize(names_of(cells[0]))
-    if len(labels) > min(MOST_CLASSES, max(FEW_CODES, len(codes) / 2)):
+    if len(labels) > min(TABLE_CLASSES.most, max(FEW_CODES, len(codes) / 2)):
         raise ShoalError(
             f"{names[0]!r} has {len(labels)} different values in {len(codes)} rows, such as {labels[-1]!r}: too many "
-            f"for classes (at most {MOST_CLASSES}). If they are amounts, write them as plain numbers."
+            f"for classes (at most {TABLE_CLASSES.most:,}); {TABLE_CLASSES.advice}."
         )
     return Target(names, problem, reason, np.array(one_spelling(labels.tolist()), dtype=object)[codes, None])
 

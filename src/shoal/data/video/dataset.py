@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from time import monotonic
 
@@ -13,7 +14,7 @@ from shoal.data.labelled import Labelled, list_labelled
 from shoal.data.samples import refuse_or_note
 from shoal.data.video.decoding import Footage, is_clip
 from shoal.data.video.store import Extract, Source, extracted, is_stored
-from shoal.errors import BadFile, ShoalError
+from shoal.errors import BadFile, ShoalError, or_problem
 from shoal.options import Options
 from shoal.progress import Progress, clock_face
 from shoal.threads import on_all_cores
@@ -55,9 +56,7 @@ def read_videos(data: Path, options: Options, progress: Progress) -> VideoSet:
     if not good:
         raise ShoalError(f"{data} holds no labelled clip.")
     files = [listing.files[row] for row in good]
-    described = [
-        [f.path.name, f.label, f.subject, f.split, sources[row].digest] for row, f in zip(good, files, strict=True)
-    ]
+    described = [file.described(sources[row].digest) for row, file in zip(good, files, strict=True)]
     return VideoSet(
         files,
         [sources[row] for row in good],
@@ -77,12 +76,7 @@ def too_little_time(what: str, needed: float, progress: Progress) -> ShoalError:
 
 
 def _surveyed(sources: Sequence[Source], progress: Progress) -> list[Extract | BadFile]:
-    def survey(source: Source) -> Extract | BadFile:
-        try:
-            return extracted(source, Survey())
-        except BadFile as problem:
-            return problem
-
+    survey = or_problem(partial(extracted, extractor=Survey()))
     started, surveys = monotonic(), []
     new = np.cumsum([not is_stored(source, Survey()) for source in sources])
     for row, result in enumerate(on_all_cores(survey, sources)):

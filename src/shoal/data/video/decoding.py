@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from shoal.data.labelled import natural_order
+from shoal.data.folders import natural_order
+from shoal.data.images.rasters import PICTURE_FORMATS
 from shoal.data.sequences import USUAL_RATE
-from shoal.errors import BadFile
+from shoal.errors import BadFile, ShoalError
+from shoal.limits import FRAME_PIXELS, FRAMES
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -39,12 +42,14 @@ def is_clip(path: Path) -> bool:
 
 def read_footage(path: Path, name: str, count: int, side: int) -> Footage:
     """Up to `count` frames from the first to the last, whose shorter side is at most `side` pixels."""
-    if not path.exists():
+    if not (path.is_file() or path.is_dir()):
         raise BadFile(f"{name}: no such file")
     if not is_clip(path):
         raise BadFile(f"{name}: not a folder of frames, nor one of {', '.join(CLIP_SUFFIXES)}")
     try:
         return _read_folder(path, count, side) if path.is_dir() else _read_clip(path, count, side)
+    except ShoalError as error:
+        raise BadFile(f"{name}: {error}") from None
     except Exception as error:  # FFmpeg and Pillow have error classes of their own
         raise BadFile(f"{name}: can't be decoded ({getattr(error, 'strerror', None) or error})") from None
 
@@ -63,7 +68,8 @@ def _read_folder(folder: Path, count: int, side: int) -> Footage:
     chosen, rate = _evenly(np.arange(len(files)) / USUAL_RATE, count)
     frames: list[Picture] = []
     for index in chosen:
-        with Image.open(files[index]) as image:
+        with Image.open(files[index], formats=[*PICTURE_FORMATS, "TIFF"]) as image:
+            FRAME_PIXELS.check(image.width * image.height)
             upright = ImageOps.exif_transpose(image).convert("RGB")
         frames.append(np.asarray(upright.resize(frames[0].shape[1::-1] if frames else _size(*upright.size, side))))
     return Footage(frames, rate, len(files))
@@ -79,7 +85,10 @@ def _read_clip(path: Path, count: int, side: int) -> Footage:
 
     with _opened(path) as container:
         stream = container.streams.video[0]
-        packets = [(p.pts, p.dts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard]
+        shown = ((p.pts, p.dts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard)
+        packets = list(islice(shown, FRAMES.most + 1))
+        FRAMES.check(len(packets) if len(packets) <= FRAMES.most else max(len(packets), stream.frames))
+        FRAME_PIXELS.check(stream.width * stream.height * max(1.0, float(stream.sample_aspect_ratio or 1)))
         timed = "avi" not in container.format.name and all(pts is not None for pts, _, _ in packets)
         tick, aspect = float(stream.time_base or 1), float(stream.sample_aspect_ratio or 1)
     if not packets:
@@ -113,6 +122,7 @@ def _decoded(
 ) -> Iterator["VideoFrame"]:
     """The frames with these numbers. `keys` are the numbers of the keyframes that can be sought."""
     stream = container.streams.video[0]
+    stream.codec_context.options = {"max_pixels": str(FRAME_PIXELS.most)}  # a header may understate them
     stream.thread_count = 1  # clips are read side by side
     frames, frame, number = container.decode(stream), None, -1
     for goal in wanted:

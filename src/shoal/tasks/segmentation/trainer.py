@@ -1,7 +1,7 @@
 """Builds, trains and validates U-Nets on the cached images."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import repeat
 from math import ceil
 
@@ -27,6 +27,7 @@ from shoal.tasks.segmentation.model import architecture_of, build, tile_for
 from shoal.tasks.segmentation.space import SCRATCH
 from shoal.tasks.segmentation.tiles import Tiler
 from shoal.training.loop import Lesson, seeded
+from shoal.training.transfers import resident
 
 VALIDATION_PIXELS = 2**24  # past this, validation looks at evenly spaced windows
 VALIDATION_WINDOW = 1024
@@ -46,6 +47,10 @@ class UNetTrainer(GradientTrainer):
         super().__init__(device)
         self.cache, self.items, self.weights, self.tile = cache, items, weights, tile
         self.bands, self.classes = items[0].pixels.shape[-1], len(items[0].class_pixels)
+
+    @cached_property
+    def stored(self) -> Tensor:
+        return resident(self.cache.content, self.hardware.device)
 
     def network(self, settings: Settings) -> Segmenter:
         return build(architecture_of(settings), self.bands, self.classes)
@@ -103,7 +108,7 @@ class UNetTrainer(GradientTrainer):
         return Size(sum(parameter.numel() for parameter in network.parameters()), sum(products) * pixels / 32**2)
 
     def _crops(self, settings: Settings, train: Indices, seed: int = 0) -> Crops:
-        return Crops(self.cache, [self.items[index] for index in train], settings, self.tile, seed)
+        return Crops(self.stored, [self.items[index] for index in train], settings, self.tile, seed)
 
 
 def segmentation_loss(logits: Tensor, labels: Tensor, dice_weight: float) -> Tensor:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shoal.data.labelled import list_inputs
 from shoal.data.sequences import Clip, Clips
-from shoal.errors import BadFile, ShoalError, listing
+from shoal.errors import BadFile, ShoalError, listing, or_problem
 from shoal.files import refuse_to_overwrite, write_csv
 from shoal.nets import Ensemble
 from shoal.progress import Progress
@@ -80,13 +80,7 @@ class SequenceModel(ABC):
         return Port("probabilities", "float32", ["batch", len(self.classes)], "of each of `classes`")
 
     def _read_all(self, sources: Sequence[Any]) -> list[Read]:
-        return [self._read(source) for source in sources]
-
-    def _read(self, source: Any) -> Read:
-        try:
-            return self.clip_of(source)
-        except BadFile as problem:
-            return problem
+        return list(map(or_problem(self.clip_of), sources))
 
     def _batches(self, sources: Sequence[Any]) -> Iterator[list[Read]]:
         return (self._read_all(sources[first : first + BATCH]) for first in range(0, len(sources), BATCH))

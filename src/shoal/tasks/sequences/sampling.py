@@ -9,24 +9,27 @@ from shoal.data.samples import Indices
 from shoal.data.sequences import Clips
 from shoal.nets.sequence import SequenceClassifier, view_places
 from shoal.training.hardware import Hardware
+from shoal.training.transfers import as_tensor, sent
 
 Shares = NDArray[np.float64]
 
 BATCH = 32
 
 
-def windows(clips: Clips, rows: Indices, frames: int, spans: Shares, places: Shares) -> tuple[Tensor, Tensor]:
+def windows(
+    clips: Clips, stored: Tensor, rows: Indices, frames: int, spans: Shares, places: Shares
+) -> tuple[Tensor, Tensor]:
     """From each row, a window over `spans` of its length, at `places` from 0 (the start) to 1 (the end).
 
-    Gives (rows, frames, ...), interpolated, and the seconds between each window's frames.
+    Gives (rows, frames, ...), interpolated, and the seconds between each window's frames. `stored` holds them all.
     """
     last = clips.lengths[rows] - 1
     times = last[:, None] * (((1 - spans) * places)[:, None] + spans[:, None] * np.linspace(0, 1, frames))
     before = np.minimum(times.astype(np.intp), last[:, None])
     starts = (np.cumsum(clips.lengths) - clips.lengths)[rows, None]
-    stored = clips.frames
-    earlier, later = (torch.from_numpy(stored[starts + at]) for at in (before, np.minimum(before + 1, last[:, None])))
-    between = torch.from_numpy((times - before).astype(np.float32)).view(*times.shape, *[1] * len(clips.shape))
+    ends = sent(starts + np.stack([before, np.minimum(before + 1, last[:, None])]), stored.device)
+    earlier, later = stored.index_select(0, ends.flatten()).unflatten(0, ends.shape)
+    between = sent((times - before).astype(np.float32), stored.device).view(*times.shape, *[1] * len(clips.shape))
     seconds = np.maximum(last, 1) * spans / (frames - 1) / clips.rates[rows]
     return earlier.lerp(later, between), torch.from_numpy(seconds.astype(np.float32))
 
@@ -35,7 +38,8 @@ def views(clips: Clips, rows: Indices, frames: int, window: float) -> tuple[Tens
     """The windows that a prediction is averaged over, row by row."""
     places = view_places(window)
     count = len(places)
-    return windows(clips, rows.repeat(count), frames, np.full(len(rows) * count, window), np.tile(places, len(rows)))
+    spans = np.full(len(rows) * count, window)
+    return windows(clips, as_tensor(clips.frames), rows.repeat(count), frames, spans, np.tile(places, len(rows)))
 
 
 def members_of(network: nn.Module) -> list[SequenceClassifier]:

@@ -1,6 +1,7 @@
 """Trains and validates a classifier on windows of cached sequences."""
 
 from abc import abstractmethod
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -18,6 +19,7 @@ from shoal.tasks.gradient import Batches, GradientTrainer
 from shoal.tasks.labels import Labels
 from shoal.tasks.sequences.sampling import probabilities_of, windows
 from shoal.training.loop import Lesson, seeded
+from shoal.training.transfers import resident, sent
 
 RULES_AT_STEP = 100  # the fuzzy heads' warm-up
 CLUSTERED = 256
@@ -29,6 +31,10 @@ class SequenceTrainer(GradientTrainer):
     def __init__(self, clips: Clips, labels: Labels, options: Options) -> None:
         super().__init__(options.device)
         self.clips, self.labels, self.metric = clips, labels, options.metric
+
+    @cached_property
+    def stored(self) -> Tensor:
+        return resident(self.clips.frames, self.hardware.device)
 
     @abstractmethod
     def network(self, settings: Settings) -> SequenceClassifier: ...
@@ -46,15 +52,15 @@ class SequenceTrainer(GradientTrainer):
 
         def features(rows: Indices, rng: np.random.Generator) -> Tensor:
             spans = settings["window"] + rng.uniform(-slack, slack, len(rows))
-            x, seconds = windows(self.clips, rows, settings["frames"], spans, rng.random(len(rows)))
-            return model.features(self.augmented(model.aligned(x.to(device)), settings, rng), seconds.to(device))
+            x, seconds = windows(self.clips, self.stored, rows, settings["frames"], spans, rng.random(len(rows)))
+            return model.features(self.augmented(model.aligned(sent(x, device)), settings, rng), sent(seconds, device))
 
         def loss(step: int, rng: np.random.Generator) -> Tensor:
             if step == RULES_AT_STEP and settings.get("head") == "fuzzy":
                 model.network.start_rules(features(rng.choice(train, CLUSTERED), rng))  # type: ignore[operator]
                 torch.clear_autocast_cache()  # it holds copies of the weights that were made without gradients
             rows = batches[step]
-            x, labels = features(rows, rng), one_hot[torch.from_numpy(self.labels.numbers[rows]).to(device)]
+            x, labels = features(rows, rng), one_hot[sent(self.labels.numbers[rows], device)]
             if settings["mixup"]:  # each sample is blended with its neighbour in the batch, and so is its label
                 share = float(rng.beta(settings["mixup"], settings["mixup"]))
                 x, labels = x.lerp(x.roll(1, 0), share), labels.lerp(labels.roll(1, 0), share)

@@ -17,6 +17,7 @@ from shoal.tasks.labels import Labels
 from shoal.tasks.sequences.trainer import SequenceTrainer
 from shoal.tasks.skeleton.model import build
 from shoal.tasks.skeleton.space import architecture_of
+from shoal.training.transfers import sent
 
 
 class SkeletonTrainer(SequenceTrainer):
@@ -38,12 +39,12 @@ def augmented(x: Tensor, body: Body, settings: Settings, rng: np.random.Generato
     """Another camera angle, another build and a slightly misplaced sensor, the same throughout a clip."""
 
     def uniform(limit: float, *shape: int) -> Tensor:
-        return torch.from_numpy(rng.uniform(-limit, limit, (len(x), *shape)).astype(np.float32)).to(x.device)
+        return sent(rng.uniform(-limit, limit, (len(x), *shape)).astype(np.float32), x.device)
 
     dimensions = body.dimensions
     level = [(body.vertical + turn) % dimensions for turn in range(1, dimensions)]
     if settings.get("mirror"):
-        x = torch.where(uniform(1, 1, 1, 1) > 0, mirrored(x, body.mirrored, level[0]), x)
+        x = torch.where(uniform(1, 1, 1, 1) > 0, mirrored(x, sent(np.array(body.mirrored), x.device), level[0]), x)
     x = x * uniform(settings["stretch"], 1, 1, dimensions).exp() + uniform(settings["noise"], 1, *x.shape[2:])
     if dimensions == 3:
         x = rotated(x, uniform(radians(settings["turn"])), *level)

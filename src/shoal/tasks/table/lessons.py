@@ -12,6 +12,7 @@ from shoal.swarm.base import Floats
 from shoal.tasks.gradient import Batches
 from shoal.tasks.table.examples import Examples
 from shoal.training.loop import Loss
+from shoal.training.transfers import sent
 
 FISH = 30
 SWARM_ROWS = 2000
@@ -25,7 +26,7 @@ def table_loss(
     batches = Batches(np.arange(len(examples)), min(batch_size, len(examples)), seed)
 
     def loss(step: int, rng: np.random.Generator) -> Tensor:
-        batch = examples[torch.from_numpy(batches[step])]
+        batch = examples[sent(batches[step], examples.x.device)]
         outputs = network.each(batch.x + noise * torch.randn_like(batch.x) if noise else batch.x)
         if not examples.classifies:
             return functional.mse_loss(outputs, batch.y.expand_as(outputs))

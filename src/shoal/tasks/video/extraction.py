@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from time import monotonic
 from typing import Generic, TypeVar
 
@@ -30,7 +31,7 @@ class Extraction(Generic[Chosen]):
         missing = [len(_missing(self.sources, choice)) for choice in self.choices]
         if self.progress.seconds_left is None or missing[0] == 0:
             return self.choices[0]
-        costs = [count * seconds for count, seconds in zip(missing, self.seconds_a_clip(), strict=True)]
+        costs = [count * seconds for count, seconds in zip(missing, self.seconds_a_clip, strict=True)]
         left = max(0.0, self.progress.seconds_left())
         fitting = [index for index, cost in enumerate(costs) if cost <= share * left]
         if not fitting and min(costs) > LAST_RESORT * left:
@@ -38,6 +39,7 @@ class Extraction(Generic[Chosen]):
         begun = [index for index in fitting[:2] if missing[index] < (1 - BEGUN) * len(self.sources)]
         return self.choices[(begun or fitting or [costs.index(min(costs))])[0]]
 
+    @cached_property
     def seconds_a_clip(self) -> list[float]:
         """For each choice, from timing the middle one on a few clips of all parts of the set."""
         self.progress.show("measuring how fast clips are read")

@@ -77,7 +77,7 @@ class FeatureRoute:
             return False
         frames = len(self.setup.splits[0].folds[0].train) * finetune.FRAMES * finetune.EPOCHS
         clips = 2 * len(self.videos.sources) + TRAINING_COST * frames / extraction.choices[0].frames
-        return clips * extraction.seconds_a_clip()[0] < SHARE * self.progress.seconds_left()
+        return clips * extraction.seconds_a_clip[0] < SHARE * self.progress.seconds_left()
 
     def _tuned(self, reader: Features) -> Features:
         train, left = self.setup.splits[0].folds[0].train, self.progress.seconds_left

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -23,6 +22,7 @@ from shoal.tasks.gradient import Batches
 from shoal.tasks.video.features import Features
 from shoal.threads import on_all_cores
 from shoal.training.loop import Lesson, Training, averaged_weights, seeded
+from shoal.training.transfers import sent
 
 FRAMES = 6  # from each clip
 BATCH = 16
@@ -50,8 +50,8 @@ def finetuned(
 
     def loss(step: int, rng: np.random.Generator) -> Tensor:
         rows = batches[step]
-        frames = _jittered(torch.from_numpy(pictures[rows]).to(hardware.device), rng)
-        truth = torch.from_numpy(labels[owners[rows]]).to(hardware.device)
+        frames = _jittered(sent(pictures[rows], hardware.device), rng)
+        truth = sent(labels[owners[rows]], hardware.device)
         return functional.cross_entropy(
             head(backbone.maps(frames).mean(dim=(2, 3))).float(), truth, label_smoothing=0.1
         )
@@ -97,5 +97,5 @@ def _pictures(
 def _jittered(frames: Tensor, rng: np.random.Generator) -> Tensor:
     """A slight shift of the batch, and other colours for each frame."""
     reach = frames.shape[1] // 16 + 1
-    gains = torch.from_numpy(rng.uniform(0.7, 1.3, (len(frames), 1, 1, 3)).astype(np.float32)).to(frames.device)
+    gains = sent(rng.uniform(0.7, 1.3, (len(frames), 1, 1, 3)).astype(np.float32), frames.device)
     return (frames.roll(rng.integers(-reach, reach + 1, 2).tolist(), dims=(1, 2)) * gains).clamp(max=255)

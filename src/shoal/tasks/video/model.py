@@ -16,7 +16,7 @@ from shoal.data.video.landmarks import Landmarks
 from shoal.data.video.motion import CANDIDATES
 from shoal.data.video.signer import SIGNER, signer_of
 from shoal.data.video.store import Extract, Source, extracted
-from shoal.errors import BadFile
+from shoal.errors import BadFile, or_problem
 from shoal.nets import BiLSTM
 from shoal.nets.sequence import FrameClassifier, SequenceClassifier
 from shoal.nets.whole_clips import WholeSigns, WholeVideos
@@ -126,4 +126,4 @@ class VideoModel(SequenceModel):
         return footage_of_array(source, CANDIDATES, self.reader.side)
 
     def _read_all(self, sources: Sequence[Any]) -> list[Read]:
-        return list(on_all_cores(self._read, sources))
+        return list(on_all_cores(or_problem(self.clip_of), sources))
