@@ -18,7 +18,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the console lacks must not end a run
     try:
         app(prog_name="shoal")
-    except (ShoalError, OSError) as error:
-        sys.exit(f"Error: {printable(str(error))}")
+    except ShoalError as error:
+        sys.exit(printable(f"Error: {error}"))
+    except OSError as error:
+        sys.exit(printable(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"))
     finally:
         gc.freeze()  # and Python would go through them all again at exit

@@ -1,13 +1,17 @@
 """Lists labelled files, from a manifest or from a folder for each class."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shoal.data.folders import IsSample, walk_samples
 from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, one_spelling, refuse_group
-from shoal.errors import ShoalError
+from shoal.errors import ShoalError, listing
 
 LABEL_COLUMNS = ("label", "class")
+_PERSON = re.compile(r"(sub|subj|subject|patient|signer|participant|person|human|user|s|p)[ _-]?\d+", re.IGNORECASE)
+_CLUTTER = ("", ".txt", ".md", ".db", ".ini")
 
 
 @dataclass(frozen=True)
@@ -41,20 +45,39 @@ def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing
             lambda name, *rest: Labelled(manifest.locate(name), name, *rest),
         )
     refuse_group(data, group)
-    listing = Listing[Labelled]()
-    found = []
-    for sample in walk_samples(data, is_sample):
-        folders = sample.relative_to(data).parts[:-1]
-        classes = [folder for folder in folders if folder.lower() not in SPLIT_WORDS]
+    return _from_folders(data, group is None, is_sample)
+
+
+def _from_folders(root: Path, finds_people: bool, is_sample: IsSample) -> Listing[Labelled]:
+    found, strays, notes = [], [], []
+    for path in walk_samples(root, lambda path: is_sample(path) or not path.is_dir()):
+        name, folders = path.relative_to(root).as_posix(), path.relative_to(root).parts[:-1]
+        label, inner, *_ = [*(folder for folder in folders if folder.lower() not in SPLIT_WORDS), "", ""]
         split = next((SPLIT_WORDS[folder.lower()] for folder in folders if folder.lower() in SPLIT_WORDS), "")
-        if classes:
-            found.append((sample, classes[0], split))
-        else:
-            listing.notes.append(f"Left out {sample.name}, which is in no class's folder.")
-    labels = one_spelling([label for _, label, _ in found])
-    for (sample, _, split), label in zip(found, labels, strict=True):
-        listing.files.append(Labelled(sample, sample.relative_to(data).as_posix(), label, "", split))
-    return listing
+        if label and is_sample(path):
+            found.append(Labelled(path, name, label, inner, split))
+        elif is_sample(path):
+            notes.append(f"Left out {path.name}, which is in no class's folder.")
+        elif label and path.suffix.lower() not in _CLUTTER:
+            strays.append(name)
+    if strays:
+        notes.append(f"Left out {len(strays)} file(s) of a type that is not read: {listing(strays, 5)}.")
+    labels, subjects = one_spelling([file.label for file in found]), one_spelling([file.subject for file in found])
+    if finds_people and _are_people(subjects) and not _are_people(labels):
+        notes.append("The folders within each class are taken as the subjects (--group none undoes that).")
+    else:
+        if any(subjects):
+            notes.append(
+                f"The first folders are the classes, and those within, such as {max(subjects)!r}, mean nothing. "
+                "If they are subjects or classes, list the files in a labels.csv with path, label and subject."
+            )
+        subjects = [""] * len(found)
+    files = [replace(file, label=a, subject=b) for file, a, b in zip(found, labels, subjects, strict=True)]
+    return Listing(files, [], notes)
+
+
+def _are_people(names: Sequence[str]) -> bool:
+    return bool(names) and all(map(_PERSON.fullmatch, names))
 
 
 def list_inputs(source: Path, is_sample: IsSample) -> list[tuple[str, Path]]:

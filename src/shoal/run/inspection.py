@@ -7,7 +7,7 @@ from shoal.data.samples import Indices
 from shoal.data.split import Split, make_split, outer_splits, weaknesses
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.tasks import kind_named, kind_of
+from shoal.tasks import kind_named, kind_of, unused_options
 from shoal.tasks.contract import Data, Task
 
 
@@ -47,7 +47,7 @@ class Inspection:
 def inspect_data(data: Data, options: Options, cache: Path | None, progress: Progress) -> Inspection:
     kind = kind_of(data, options)
     task = kind_named(kind).read(data, options, cache, progress)
-    notes = list(task.notes)
+    notes = [*unused_options(kind, options), *task.notes]
     if options.folds is None:
         splits = [make_split(task.samples, options.split_seed)]
     else:

@@ -1,15 +1,25 @@
 """One task for each kind of data. Nothing outside this package branches on the kind."""
 
+from collections import Counter
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import cast
 
-from shoal.data.manifest import manifest_of
-from shoal.errors import ShoalError, unknown
-from shoal.options import Options
+from shoal.data.folders import walk_samples
+from shoal.data.labelled import LABEL_COLUMNS
+from shoal.data.manifest import PATH_COLUMNS, Manifest, manifest_of
+from shoal.errors import ShoalError, listing, unknown
+from shoal.options import Options, flag
 from shoal.tasks.contract import Data, Kind
 
 KINDS = ("segmentation", "skeleton", "video", "table")
+OWN_OPTIONS = {
+    "segmentation": ("ignore", "tile"),
+    "skeleton": ("bones",),
+    "video": ("show_frames",),
+    "table": ("target", "problem", "drop", "sheet", "order_by"),
+}
 
 
 def kind_named(name: str) -> Kind:
@@ -31,4 +41,29 @@ def kind_of(data: Data, options: Options) -> str:
         if kind_named(candidate).recognises(data):
             return candidate
     expected = "".join(f"\n  {candidate}: {kind_named(candidate).EXPECTS}" for candidate in KINDS)
-    raise ShoalError(f"Can't tell what kind of data {data} is. Shoal reads:{expected}")
+    raise ShoalError(f"Can't tell what kind of data {data} is: {_what_is_there(data)}. Shoal reads:{expected}")
+
+
+def unused_options(kind: str, options: Options) -> list[str]:
+    """A note on each option that was given, and belongs to another kind."""
+    return [
+        f"{flag(name)} is not used: it is for {owner} data."
+        for owner, names in OWN_OPTIONS.items()
+        for name in names
+        if owner != kind and getattr(options, name)
+    ]
+
+
+def _what_is_there(data: Path) -> str:
+    if path := manifest_of(data):
+        manifest = Manifest(path)
+        if not manifest.find(LABEL_COLUMNS):
+            return "it lists files, but has no column named label or mask"
+        return (
+            f"what it lists, such as {max(manifest.cells(PATH_COLUMNS))!r}, has no extension of a clip or a recording"
+        )
+    if not data.is_dir():
+        return "it is no folder and no table. If it is an archive, unpack it"
+    suffixes = Counter(path.suffix.lower() for path in islice(walk_samples(data, Path.is_file), 10_000))
+    held = listing([f"{count} {suffix or 'other'}" for suffix, count in suffixes.most_common()], 4)
+    return f"it holds {held} file(s), but no labels.csv and none of these layouts" if held else "it is empty"

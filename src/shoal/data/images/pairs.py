@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shoal.data.folders import walk_samples
@@ -51,7 +51,10 @@ def find_pairs(data: Path, group: str | None) -> Listing[Pair]:
     if not data.is_dir():
         raise ShoalError(f"{data} is one file. Give a folder with images/ and masks/, or a manifest.")
     refuse_group(data, group)
-    return _from_folder(data)
+    files = _walk(data)
+    pairing = _from_folder(data, files)
+    # Words such as "satellite" in one folder's name alone keep every image from its mask.
+    return pairing if pairing.files else _from_folder(data, [replace(file, folders=()) for file in files])
 
 
 def has_masks(data: Path) -> bool:
@@ -85,8 +88,7 @@ def _from_manifest(manifest: Manifest, group: str | None) -> Listing[Pair]:
     return manifest.listing(manifest.cells(MASK_COLUMNS), "mask", group, pair)
 
 
-def _from_folder(root: Path) -> Listing[Pair]:
-    files = _walk(root)
+def _from_folder(root: Path, files: list[_File]) -> Listing[Pair]:
     in_named_folders = {file.role for file in files} >= {"image", "mask"}
     aside = [file for file in files if in_named_folders and not file.role]
     files = [file for file in files if file.role or not in_named_folders]

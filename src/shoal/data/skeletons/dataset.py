@@ -91,6 +91,8 @@ def _scan(
         for name, value in zip(index, (row, len(positions), recording.rate, digest), strict=True):
             index[name].append(value)
     notes = refuse_or_note(problems, options.skip_bad and bool(written))
+    if not written:
+        raise ShoalError("No labelled recording was found. Give a folder for each class, or a manifest.")
     if mended:
         notes.append(
             f"{mended} recording(s) have missing or corrupt joints, which are filled in from the frames around."

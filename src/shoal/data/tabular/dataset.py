@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shoal.data.manifest import SUBJECT_COLUMNS, Manifest
+from shoal.data.manifest import PATH_COLUMNS, SUBJECT_COLUMNS, Manifest
 from shoal.data.samples import Samples, refuse_or_note
 from shoal.data.tables import column_key
 from shoal.data.tabular.columns import CATEGORY, COUNT, EMPTY, Column, read_column, why_useless
@@ -36,7 +37,10 @@ def read_rows(data: Path | pd.DataFrame, options: Options, known: Sequence[Field
     """With a model's `known` fields, those are the inputs."""
     sheet = Sheet(data, options.target, options.sheet)
     if not options.target:
-        raise ShoalError(f"Name the column to predict with --target. {sheet.source} has: {listing(sheet.names, 40)}.")
+        raise ShoalError(
+            f"Name the column to predict with --target. {sheet.source} has: {listing(sheet.names, 40)}. "
+            "If it lists files to learn from, name its columns path and label (or mask) instead."
+        )
     targets, dropped = sheet.places(options.target, "--target"), sheet.places(options.drop, "--drop")
     notes = sheet.notes
     target = _keep_answered_rows(sheet, read_target(sheet, targets, options.problem), options.skip_bad)
@@ -78,6 +82,9 @@ def _subjects_and_splits(
         raise ShoalError(f"--group {options.group} is the target, which can't be the subject.")
     usable = [p for p in range(len(keys)) if p not in targets and not (p in dropped and keys[p] == "split")]
     manifest = Manifest(Path(sheet.source), sheet.table.iloc[:, usable])
+    with suppress(ShoalError):  # most tables list none
+        if manifest.find(PATH_COLUMNS) and manifest.locate(manifest.cells(PATH_COLUMNS)[0]).is_file():
+            sheet.notes.append("Its files are not read. For that, name the target 'label', and leave --target out.")
     subjects, said = manifest.subjects(options.group)
     sheet.notes += said
     reserved = {"split", *(() if group == "none" else (group, *SUBJECT_COLUMNS))}
