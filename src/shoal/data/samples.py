@@ -45,10 +45,10 @@ class Samples:
 
     def copies(self) -> list[list[int]]:
         """Each set of samples with one input."""
-        sets: dict[str, list[int]] = {}
-        for index, digest in enumerate(self.inputs):
-            sets.setdefault(digest, []).append(index)
-        return [members for members in sets.values() if len(members) > 1]
+        firsts, sets = first_alike(self.inputs), dict[int, list[int]]()
+        for index in np.flatnonzero(np.bincount(firsts)[firsts] > 1).tolist():
+            sets.setdefault(int(firsts[index]), []).append(index)
+        return list(sets.values())
 
 
 def first_alike(keys: Sequence[str]) -> Indices:

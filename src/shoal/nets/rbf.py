@@ -39,10 +39,10 @@ def squared_distances(x: Tensor, centres: Tensor) -> Tensor:
 
 def _city_blocks(x: Tensor, centres: Tensor) -> Tensor:
     if not torch.compiler.is_exporting():
-        distances: Tensor = torch.cdist(x, centres, p=1)
-        return distances
+        return torch.cdist(x, centres, p=1)
     parts = zip(x.split(8, dim=1), centres.split(8, dim=1), strict=True)  # ONNX has no such operator
-    return reduce(Tensor.add, ((rows[:, None] - units).abs().sum(dim=2) for rows, units in parts))
+    sums: list[Tensor] = [(rows[:, None] - units).abs().sum(dim=2) for rows, units in parts]
+    return reduce(Tensor.add, sums)
 
 
 class RBFNetwork(nn.Module):

@@ -1,13 +1,14 @@
 """The device, and the fastest number format that it has natively."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
 
 from shoal.errors import ShoalError
+from shoal.threads import Answer, Item, on_all_cores
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -41,12 +42,11 @@ class Hardware:
         return f"{self.device}{', which has bf16' if self.bf16 else ''}"
 
 
-@contextmanager
-def one_core_a_thread() -> Iterator[None]:
-    """For threads that start within the block, and each run a network of their own."""
+def a_core_each(work: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
+    """For work that runs a network: several side by side are faster than one after another on all cores."""
     before = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(max(1, before // max(1, len(items))))  # which the threads that start now take on
     try:
-        yield
+        yield from on_all_cores(work, items)
     finally:
         torch.set_num_threads(before)

@@ -153,15 +153,17 @@ class SegmentationModel:
         yield from self.tiler.strips(read, area, self.layout.reduction(raster.header))
         self._check_bands(np.concatenate(glimpses, axis=1), raster.header.name, warn)
 
-    def strips_of_each(self, rasters: Sequence[Raster], warn: Callable[[str], None]) -> Iterable[Iterable[Strip]]:
+    def strips_of_each(
+        self, rasters: Sequence[Raster], area: Window, warn: Callable[[str], None]
+    ) -> Iterable[Iterable[Strip]]:
         """For one of the tiler's `batches`."""
-        header = rasters[0].header
-        if len(rasters) == 1:
-            return [self.voted_strips(rasters[0], header.whole, warn)]
-        images = [self.layout.read(raster, header.whole) for raster in rasters]
+        reductions = {self.layout.reduction(raster.header) for raster in rasters}
+        if len(rasters) == 1 or len(reductions) > 1:
+            return [self.voted_strips(raster, area, warn) for raster in rasters]
+        images = [self.layout.read(raster, area) for raster in rasters]
         for raster, pixels in zip(rasters, images, strict=True):
             self._check_bands(_glimpse(pixels), raster.header.name, warn)
-        return [[strip] for strip in self.tiler.together(images, header.whole, self.layout.reduction(header))]
+        return [[strip] for strip in self.tiler.together(images, area, reductions.pop())]
 
     def _check_bands(self, glimpse: NDArray[np.float32], name: str, warn: Callable[[str], None]) -> None:
         known = glimpse[:, ~np.isnan(glimpse[0])]

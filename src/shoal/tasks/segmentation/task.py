@@ -1,6 +1,6 @@
 """Images and masks as a task for the pipeline. Torch is imported only when there is training to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod, sqrt
 from statistics import median
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,7 @@ from shoal.tasks.segmentation.space import Traits, search_space, wanted_encoders
 
 if TYPE_CHECKING:
     from shoal.tasks.segmentation.model import SegmentationModel
+    from shoal.tasks.segmentation.tiles import Strip
     from shoal.tasks.segmentation.trainer import UNetTrainer
 
 MOST_CONFUSED = 40  # classes for which each test image keeps a confusion matrix
@@ -109,17 +110,23 @@ class SegmentationTask:
 
     def test(self, model: "SegmentationModel", samples: Indices, progress: Progress) -> Tallies:
         """Under a tally's three rows stand the confusion matrix and, for two classes, the counts of their scores."""
+        from shoal.tasks.segmentation.many import Area, predict_each
+
         count = len(self.classes)
         tallies = np.zeros((len(samples), 3 + count * (count <= MOST_CONFUSED) + SCORE_BINS * (count == 2), count))
-        for row, index in enumerate(samples):
-            progress.show("testing", f"{row} of {len(samples)}")
-            pair, area = self.images.pairs[self.images.rows[index]], self.images.items[index].window
-            with open_raster(pair.image, pair.image_name) as image, open_raster(pair.mask, pair.mask_name) as mask:
-                for window, labels, votes in model.voted_strips(image, area, progress.say):
-                    truth = self.images.truth(index, mask, window)
+        pairs = [self.images.pairs[self.images.rows[index]] for index in samples]
+
+        def score(row: int, strips: "Iterable[Strip]") -> None:
+            with open_raster(pairs[row].mask, pairs[row].mask_name) as mask:
+                for window, labels, votes in strips:
+                    truth = self.images.truth(samples[row], mask, window)
                     confusion = confusion_of(truth, labels, count)
                     parts = [tally_of(confusion), confusion, *([_scores(truth, labels, votes)] if count == 2 else [])]
                     tallies[row] += np.concatenate(parts)[: tallies.shape[1]]
+
+        windows = [self.images.items[index].window for index in samples]
+        areas = [Area(pair.image, pair.image_name, window) for pair, window in zip(pairs, windows, strict=True)]
+        predict_each(model, areas, score, progress, "testing")
         return tallies
 
     def explain(self, model: "SegmentationModel", split: Split, tallies: Tallies) -> Explanation:

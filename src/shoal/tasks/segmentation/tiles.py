@@ -55,15 +55,15 @@ class Tiler:
             carried = votes[:, rows:].clone()
             yield Window(area.top + top, area.left, rows, area.width), labels, votes[:, :rows].numpy()
 
-    def batches(self, shapes: Sequence[tuple[Window, float]]) -> list[list[int]]:
-        """Sorts areas, each with its reduction, into those that can go `together`. One that needs tiles goes alone."""
+    def batches(self, areas: Sequence[Window]) -> list[list[int]]:
+        """Sorts areas into those that can go `together`. One that needs tiles goes alone."""
         alike = defaultdict(list)
-        for index, shape in enumerate(shapes):
-            alike[shape].append(index)
+        for index, area in enumerate(areas):
+            alike[area].append(index)
         batches = []
-        for (area, reduction), members in alike.items():
+        for area, members in alike.items():
             room = min(BATCH_PIXELS, STRIP_VALUES // 8 // self.classes) // (area.height * area.width)
-            size = max(1, min(room, MOST_IN_A_BATCH)) if max(area[2:]) <= round(self.tile * reduction) else 1
+            size = max(1, min(room, MOST_IN_A_BATCH)) if max(area[2:]) <= self.tile else 1
             batches += [members[first : first + size] for first in range(0, len(members), size)]
         return batches
 

@@ -83,7 +83,7 @@ class UNetTrainer(GradientTrainer):
         tiler = Tiler(network, self.hardware, self.classes, self.tile or tile_for(downscale))
         tallies = np.zeros((len(samples), 3, self.classes))
         windows = validation_windows([self.items[index] for index in samples])
-        for batch in tiler.batches([(area, 1.0) for _, area in windows]):
+        for batch in tiler.batches([area for _, area in windows]):
             rows, area = [windows[index][0] for index in batch], windows[batch[0]][1]
             images = [self.cache[self.items[samples[row]].pixels] for row in rows]
             if len(batch) == 1:

@@ -42,6 +42,8 @@ class Extraction(Generic[Chosen]):
     @cached_property
     def seconds_a_clip(self) -> list[float]:
         """For each choice, from timing the middle one on a few clips of all parts of the set."""
+        from shoal.training.hardware import a_core_each
+
         self.progress.show("measuring how fast clips are read")
         probe = self.choices[len(self.choices) // 2]
         few = self.sources[:: max(1, len(self.sources) // (4 * cores()))][: 4 * cores()]
@@ -51,19 +53,20 @@ class Extraction(Generic[Chosen]):
         list(on_all_cores(lambda one: read_footage(one.path, one.name, CANDIDATES, probe.side).length, few))
         decoding = (monotonic() - started) / len(few)
         started = monotonic()
-        list(on_all_cores(lambda one: probe(read_footage(one.path, one.name, CANDIDATES, probe.side)), few))
+        list(a_core_each(lambda one: probe(read_footage(one.path, one.name, CANDIDATES, probe.side)), few))
         reading = max(0.0, (monotonic() - started) / len(few) - decoding)
         return [decoding + reading * choice.work / probe.work for choice in self.choices]
 
 
 def extract_all(extractor: Extractor, sources: Sequence[Source], progress: Progress) -> Iterator[Extract]:
     """Each result is kept as it comes, so a kill loses only the clips in hand."""
+    from shoal.training.hardware import a_core_each
 
     def store(source: Source) -> None:
         extracted(source, extractor)
 
     missing = _missing(sources, extractor)
-    for done, _ in enumerate(on_all_cores(store, missing), start=len(sources) - len(missing) + 1):
+    for done, _ in enumerate(a_core_each(store, missing), start=len(sources) - len(missing) + 1):
         progress.show("extracting", f"{done} of {len(sources)} clips")
     return (extracted(source, extractor) for source in sources)
 

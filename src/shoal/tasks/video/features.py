@@ -1,9 +1,8 @@
 """Extracts a backbone's features from clips."""
 
 import hashlib
-import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +30,6 @@ class Weights:
     digest: str
     finetuned: bool
     hardware: Hardware
-    lock: threading.Lock = field(default_factory=threading.Lock)
 
     @classmethod
     def pretrained(cls, name: str, focus: bool, hardware: Hardware) -> "Weights":
@@ -52,8 +50,7 @@ class Weights:
         return self.hardware.place(self.backbone.frozen(self.hardware.bf16))
 
     def features(self, frames: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """One call at a time, on all cores, while other threads decode."""
-        with self.lock, torch.inference_mode():
+        with torch.inference_mode():
             features: torch.Tensor = self.frozen(torch.from_numpy(frames).to(self.hardware.device))
         return features.cpu().numpy()
 

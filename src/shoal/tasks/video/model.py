@@ -27,8 +27,7 @@ from shoal.tasks.sequences.sampling import members_of
 from shoal.tasks.skeleton import model as skeleton
 from shoal.tasks.video.features import Features, Weights
 from shoal.tasks.video.wishes import FEATURES, LANDMARKS
-from shoal.threads import on_all_cores
-from shoal.training.hardware import Hardware
+from shoal.training.hardware import Hardware, a_core_each
 
 Reader = Landmarks | Features
 
@@ -126,4 +125,4 @@ class VideoModel(SequenceModel):
         return footage_of_array(source, CANDIDATES, self.reader.side)
 
     def _read_all(self, sources: Sequence[Any]) -> list[Read]:
-        return list(on_all_cores(or_problem(self.clip_of), sources))
+        return list(a_core_each(or_problem(self.clip_of), sources))
