@@ -1,5 +1,6 @@
 import tracemalloc
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -27,15 +28,16 @@ def numbers(footage):
     return [int((frame[8, 4::8, 0] > 128) @ 2 ** np.arange(16)) for frame in footage.frames]
 
 
-def write(path, shown, turns=0):
+def write(path, shown, turns=0, mirror=False):
     """Frame n starts at n / 30 s, and stays until the next."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(CODECS[path.suffix[1:]], rate=30, options={"g": "25", "preset": "veryfast"})
-        stream.height, stream.width = np.rot90(picture(0), turns).shape[:2]
-        if turns:
-            stream.set_display_rotation(90 * turns)
+        stream.cctx.height, stream.cctx.width = np.rot90(picture(0), turns).shape[:2]
+        if turns or mirror:
+            stream.set_display_rotation(90 * turns, hflip=mirror)
         for number in shown:
-            frame = av.VideoFrame.from_ndarray(np.rot90(picture(number), -turns).copy(), format="rgb24")
+            stored = np.rot90(picture(number)[:, :: -1 if mirror else 1], -turns)
+            frame = av.VideoFrame.from_ndarray(stored.copy(), format="rgb24")
             frame.pts, frame.time_base = number, Fraction(1, 30)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -57,15 +59,24 @@ def test_a_folder_of_frames_is_read_in_natural_order(tmp_path):
     assert numbers(read_footage(tmp_path, "a", 4, 99)) == [0, 4, 8, 12]
 
 
-@pytest.mark.parametrize("turns", [1, 2, 3])
-def test_a_clip_tagged_as_rotated_is_read_upright(tmp_path, turns):
-    assert numbers(read_footage(write(tmp_path / "a.mp4", range(7), turns), "a", 3, 99)) == [0, 3, 6]
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("turns", [0, 1, 2, 3])
+def test_a_clip_tagged_as_rotated_or_mirrored_is_read_as_it_is_shown(tmp_path, turns, mirror):
+    assert numbers(read_footage(write(tmp_path / "a.mp4", range(7), turns, mirror), "a", 3, 99)) == [0, 3, 6]
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv"])
 def test_a_variable_frame_rate_is_sampled_by_time(tmp_path, suffix):
     shown = [*range(0, 30, 5), *range(30, 61)]
     assert numbers(read_footage(write(tmp_path / f"a.{suffix}", shown), "a", 5, 99)) == [0, 15, 30, 45, 60]
+
+
+def test_neither_a_tag_that_is_not_utf8_nor_a_name_like_an_address_matters(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    content = write(tmp_path / "a.mp4", range(7)).read_bytes()
+    assert b"Lavf" in content
+    Path("take:1 100%d.mp4").write_bytes(content.replace(b"Lavf", b"caf\xe9"))
+    assert numbers(read_footage(Path("take:1 100%d.mp4"), "a", 3, 99)) == [0, 3, 6]
 
 
 def test_a_wrong_frame_count_in_the_header_changes_nothing(tmp_path):

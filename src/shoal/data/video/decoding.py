@@ -88,9 +88,9 @@ def _read_clip(path: Path, count: int, side: int) -> Footage:
         shown = ((p.pts, p.dts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard)
         packets = list(islice(shown, FRAMES.most + 1))
         FRAMES.check(len(packets) if len(packets) <= FRAMES.most else max(len(packets), stream.frames))
-        FRAME_PIXELS.check(stream.width * stream.height * max(1.0, float(stream.sample_aspect_ratio or 1)))
-        timed = "avi" not in container.format.name and all(pts is not None for pts, _, _ in packets)
         tick, aspect = float(stream.time_base or 1), float(stream.sample_aspect_ratio or 1)
+        FRAME_PIXELS.check(stream.cctx.width * stream.cctx.height * max(1.0, aspect))
+        timed = "avi" not in container.format.name and all(pts is not None for pts, _, _ in packets)
     if not packets:
         raise ValueError("it has no frames")
     # AVI keeps only the order of decoding, so its frames are counted from the start.
@@ -103,14 +103,24 @@ def _read_clip(path: Path, count: int, side: int) -> Footage:
         for frame in _decoded(container, chosen, stamps if timed else None, keys):
             size = size or _size(frame.width * aspect, frame.height, side)
             picture = scaler.reformat(frame, *size, format="rgb24", interpolation="AREA", threads=1).to_ndarray()
-            frames.append(np.rot90(picture, round(frame.rotation / 90)).astype(np.uint8, order="C"))
+            frames.append(_upright(picture, frame).astype(np.uint8, order="C"))
     return Footage(frames, rate, len(stamps))
+
+
+def _upright(picture: NDArray[Any], frame: "VideoFrame") -> NDArray[Any]:
+    """By the display matrix, (x, y) -> (a x + c y, b x + d y). PyAV's `rotation` takes a mirror for a half turn."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return picture
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    turned, across, down = (picture.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (picture, a, d)
+    return turned[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
 
 
 def _opened(path: Path) -> "InputContainer":
     import av
 
-    container = av.open(str(path.absolute()), container_options=_ONLY_THIS_FILE, metadata_errors="ignore")
+    container = av.open(path, container_options=_ONLY_THIS_FILE)  # a Path, unlike a string, is never a URL
     if not container.streams.video:
         container.close()
         raise ValueError("it has no picture")
@@ -122,8 +132,8 @@ def _decoded(
 ) -> Iterator["VideoFrame"]:
     """The frames with these numbers. `keys` are the numbers of the keyframes that can be sought."""
     stream = container.streams.video[0]
-    stream.codec_context.options = {"max_pixels": str(FRAME_PIXELS.most)}  # a header may understate them
-    stream.thread_count = 1  # clips are read side by side
+    stream.cctx.options = {"max_pixels": str(FRAME_PIXELS.most)}  # a header may understate them
+    stream.cctx.thread_count = 1  # clips are read side by side
     frames, frame, number = container.decode(stream), None, -1
     for goal in wanted:
         key = keys[keys <= goal].max(initial=-1)

@@ -55,7 +55,7 @@ def gesture(name: str, rng: np.random.Generator, person: int = 0) -> list[Pictur
 def write_clip(path: Path, frames: Iterable[Picture]) -> None:
     import av
 
-    with av.open(str(path.absolute()), "w") as container:
+    with av.open(path, "w") as container:
         stream = container.add_stream("mpeg4", rate=25, width=SIDE, height=SIDE, bit_rate=400_000)
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
