@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -27,7 +28,13 @@ def record(benchmark, **row):
 def seconds(work):
     started = time.perf_counter()
     work()
-    return round(time.perf_counter() - started, 3)
+    return round(time.perf_counter() - started, 4)
+
+
+def medians(works, repeats):
+    """The works take turns, so that a slow moment of the machine falls on all of them."""
+    times = zip(*([seconds(work) for work in works.values()] for _ in range(repeats)), strict=True)
+    return dict(zip(works, map(median, times), strict=True))
 
 
 def in_parallel(function, jobs):

@@ -6,14 +6,14 @@ python benchmarks/networks.py [DEVICE]
 import os
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import generated
 import numpy as np
 import plain
 import torch
-from harness import record
+from harness import medians, record
 from torch.utils.flop_counter import FlopCounterMode
 
 from shoal.nets import RBFNetwork
@@ -33,20 +33,19 @@ STEPS = 8
 HARDWARE = Hardware.choose(*sys.argv[1:])
 
 
-def medians(works):
-    def once(work):
-        started = time.perf_counter()
-        work()
-        if HARDWARE.device.type != "cpu":
-            torch.accelerator.synchronize()
-        return time.perf_counter() - started
+def waited(work):
+    work()
+    if HARDWARE.device.type != "cpu":
+        torch.accelerator.synchronize()
 
-    return dict(zip(works, np.median([[once(work) for work in works.values()] for _ in range(6)][1:], 0), strict=True))
+
+def timed(works):
+    return medians({way: partial(waited, work) for way, work in works.items()}, 5)
 
 
 def peak(dtype):
     a = torch.randn(*[2048 if HARDWARE.device.type == "cpu" else 8192] * 2, device=HARDWARE.device).to(dtype)
-    return 2 * len(a) ** 3 / medians({"": lambda: a @ a})[""]
+    return 2 * len(a) ** 3 / timed({"": lambda: a @ a})[""]
 
 
 def products(work):
@@ -63,7 +62,7 @@ def products(work):
 
 
 def compare(name, works, count, dtype, repeats=1):
-    times = {way: spent / repeats for way, spent in medians(works).items()}
+    times = {way: spent / repeats for way, spent in timed(works).items()}
     rate, most = count / times["shoal"], peak(dtype)
     record("networks", network=name, device=str(HARDWARE), dtype=str(dtype), gflops=round(rate / 1e9),
            peak=round(most / 1e9), share=round(rate / most, 3),

@@ -9,17 +9,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, record, seconds
+from harness import DATA, medians, record
 
 import shoal
 
 BRIEF = {"trials": 1, "epochs": 1, "quiet": True}
-
-
-def medians(works, repeats):
-    """The works take turns, so that a slow moment of the machine falls on all of them."""
-    times = [[seconds(work) for work in works.values()] for _ in range(repeats)]
-    return dict(zip(works, np.median(times, axis=0).round(3).tolist(), strict=True))
 
 
 def cold(home):

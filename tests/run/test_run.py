@@ -162,3 +162,10 @@ def test_a_damaged_or_newer_model_gets_a_clear_error(trained, tmp_path, name, da
     (model / name).write_bytes(damage((model / name).read_bytes()))
     with pytest.raises(ShoalError, match=message):
         shoal.load(model)
+
+
+def test_a_damaged_study_gets_a_clear_error(trained, tmp_path):
+    run = shutil.copytree(trained[0].path, tmp_path / "run")
+    (run / "study.db").write_bytes(b"junk" * 999)
+    with pytest.raises(ShoalError, match=r"study\.db is damaged"):
+        write_report(run)

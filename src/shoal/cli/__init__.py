@@ -13,7 +13,6 @@ def main() -> None:
     from shoal.errors import ShoalError
     from shoal.progress import printable
 
-    gc.set_threshold(50_000)  # importing torch makes a million objects that never become garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the console lacks must not end a run
     try:
@@ -23,4 +22,4 @@ def main() -> None:
     except OSError as error:
         sys.exit(printable(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"))
     finally:
-        gc.freeze()  # and Python would go through them all again at exit
+        gc.freeze()  # or Python goes through all of torch's objects at exit, for a third of a second

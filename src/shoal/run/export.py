@@ -21,7 +21,11 @@ TOLERANCE = 1e-4  # of a probability, or as a share of the largest amount
 def export_model(run: Path) -> Path:
     model, spec = load_model(run, "cpu")
     graph, folder = model.graph(), model_folder(run)
-    content = _converted(graph)
+    try:
+        content = _converted(graph)
+    except Exception as error:  # a backbone of the user's choice may hold an operator that ONNX lacks
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ShoalError(f"Nothing was written: torch can't convert this network to ONNX ({cause[:300]}).") from error
     _check(graph, content)
     write_bytes(folder / "model.onnx", content)
     write_json(folder / "model.json", {**spec, "onnx": _described(graph)})

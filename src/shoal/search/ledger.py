@@ -12,6 +12,7 @@ from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from shoal.errors import ShoalError
 from shoal.files import replacing
 
 STUDY_NAME = "shoal"
@@ -101,4 +102,9 @@ def read_trials(path: Path) -> list[FrozenTrial]:
 
 def _storage(path: Path) -> RDBStorage:
     """Connects by path and not by URL, where a folder's name could be taken for options."""
-    return RDBStorage("sqlite:///study.db", engine_kwargs={"creator": lambda: sqlite3.connect(path, timeout=60)})
+    try:
+        return RDBStorage("sqlite:///study.db", engine_kwargs={"creator": lambda: sqlite3.connect(path, timeout=60)})
+    except Exception as error:
+        if type(error.__cause__) is sqlite3.DatabaseError:  # and not its subclass for a full disk
+            raise ShoalError(f"{path} is damaged: {error.__cause__}. Restore it from a copy.") from None
+        raise
