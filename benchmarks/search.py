@@ -1,6 +1,6 @@
 """The search on real training, at equal time, beside not searching and beside Optuna's samplers.
 
-    python benchmarks/search.py [SETS] [SEEDS] [SECONDS]
+    python benchmarks/search.py [SETS] [SEEDS] [SECONDS] [WAYS]
 
 "default" trains the default for the whole budget. A table's split moves with the seed, since its training hardly does.
 """
@@ -23,13 +23,13 @@ WAYS = {
 }
 
 
-def compare(sets="dubai,ucla,concrete,wine", seeds="0,1,2", seconds="60"):
+def compare(sets="dubai,ucla,concrete,wine", seeds="0,1,2", seconds="60", ways="swarm,default,random,tpe"):
     for seed in seeds.split(","):
         for name in sets.split(","):
             path, *options = SETS[name]
             options += ["--time", seconds, "--seed", seed, *["--split-seed", seed] * bool(options)]
-            for way, flags in WAYS.items():
-                run = fitted(DATA / path, *options, *flags)
+            for way in ways.split(","):
+                run = fitted(DATA / path, *options, *WAYS[way])
                 record("search", data=name, seed=int(seed), way=way, score=round(run["score"], 4),
                        validation=round(run["validation"][run["metric"]], 4), seconds=run["seconds"],
                        trials=run["trials"], winners=[winner["trial"] for winner in run["winners"]])  # fmt: skip

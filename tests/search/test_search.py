@@ -48,7 +48,7 @@ class Toy:
         if self.breaks(job.settings):
             raise MemoryError("too big")
         assert job.done.epochs == (json.loads(job.checkpoint) if job.checkpoint else 0)
-        seconds = min(job.goal - job.done.epochs, job.pause_after)
+        seconds = max(0.0, min(job.goal - job.done.epochs, job.pause_after))
         self.time += seconds
         done = job.done.epochs + seconds
         tallies = self.tallies([(job.settings, done)], job.fold.validation) if len(job.fold.validation) else None
@@ -95,12 +95,33 @@ def final_seconds(toy):
     return sum(min(job.pause_after, job.goal - job.done.seconds) for job in toy.jobs if job.cool_from is not None)
 
 
-@pytest.mark.parametrize(("seconds", "least", "most"), [(30, 0.65, 0.9), (1500, 0.1, 0.3)])
+@pytest.mark.parametrize(("seconds", "least", "most"), [(40, 0.65, 0.9), (1500, 0.1, 0.3)])
 def test_a_short_budget_goes_to_the_final_model_and_a_long_one_to_the_search(tmp_path, seconds, least, most):
     toy = Toy()
     search(tmp_path, toy, Budget(seconds))
     assert 0.9 * seconds < toy.time <= seconds
     assert least < final_seconds(toy) / seconds < most
+
+
+@pytest.mark.parametrize(
+    ("seconds", "epochs", "published", "searched"),
+    [(200, 600, False, False), (200, 300, False, True), (400, 6000, False, True), (200, 600, True, True)],
+)
+def test_a_budget_too_brief_to_compare_networks_trains_the_default(
+    tmp_path, monkeypatch, seconds, epochs, published, searched
+):
+    monkeypatch.setattr(Toy, "enough_epochs", lambda *_: epochs)
+    verdict, trials = search(tmp_path, Toy(), Budget(seconds), published=published)
+    assert (len(trials) > 1) == searched
+    assert any("All the time went to the default" in note for note in verdict.notes) != searched
+
+
+def test_a_run_that_was_too_brief_searches_when_it_is_given_more(tmp_path):
+    toy = Toy()
+    assert len(search(tmp_path, toy, Budget(20))[1]) == 1
+    verdict, _ = search(tmp_path, toy, Budget(900))
+    assert verdict.members[0].settings["x"] == pytest.approx(0.3, abs=0.15)
+    assert not verdict.notes
 
 
 @pytest.mark.parametrize("swarm", ["pso", "eoa", "afsa", "tpe", "random"])

@@ -137,13 +137,9 @@ class _Fit:
         """One whole search, its final model and that model's test. The last one is the run's own."""
         split, is_last = self.splits[index], index == len(self.splits) - 1
         home = self.folder.home_of(index, len(self.splits))
-        label = (
-            ""
-            if len(self.splits) == 1
-            else "all data, "
-            if is_last
-            else f"fold {index + 1} of {len(self.splits) - 1}, "
-        )
+        label = ""
+        if self.options.folds:
+            label = "all data, " if is_last else f"fold {index + 1} of {len(self.splits) - 1}, "
         with self._trials(home) as trials:
             notes = trials.ledger.notes
             if notes.get("result", {}).get("budget") != self.options.budget() or not is_tested(home):
@@ -164,6 +160,8 @@ class _Fit:
             proposer = Proposer(space, context.trainer, self.swarm, options.seed, options.published, options.max_params)
             Coordinator(context, proposer, searching).search()
         verdict = finisher.finish(training)
+        for note in verdict.notes:
+            self.progress.say(f"Note: {note}")
         staged = self._stage(verdict.members, split, home)
         model, _ = load_model(staged, options.device)  # what is tested is what was saved
         tallies = self.task.test(model, split.test, self.progress)

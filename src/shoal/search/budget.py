@@ -11,6 +11,7 @@ SHORTEST_STAGE = 2.5  # seconds; a shorter one is mostly overhead
 CHEAP = 40  # full trainings that a budget must hold before trials are cross-validated
 CHEAP_BESIDE_SOLVING = 8  # where the default is solved in closed form, and most trials are
 CROSS_VALIDATION_FOLDS = 3
+ALWAYS_SEARCHED = 300.0  # seconds, from which a trial lasts long enough to tell, however slow a full training is
 
 
 @dataclass
@@ -58,6 +59,11 @@ class Ladder:
     @property
     def rungs(self) -> list[int]:
         return rungs(self.last_step) if self.pruned else [self.last_step]
+
+
+def is_too_brief(left: float, speed: Speed) -> bool:
+    """For a search. Its trials would end within their first steps, and rank networks by how fast they start."""
+    return not speed.solves and left < min(speed.full_seconds / 2, ALWAYS_SEARCHED)
 
 
 def search_seconds(left: float, speed: Speed, published: bool) -> float:

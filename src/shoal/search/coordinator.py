@@ -12,6 +12,7 @@ from shoal.search.budget import (
     Speed,
     counted_ladder,
     extended,
+    is_too_brief,
     search_seconds,
     timed_ladder,
 )
@@ -91,18 +92,19 @@ class Coordinator:
     def _plan(self) -> None:
         context, speed, published = self.context, self.context.speed, self.proposer.published
         left, searching = context.seconds_left(), inf
+        too_brief = not published and is_too_brief(left, speed)
         if context.budget.timed:
             ladder = timed_ladder(max(left, 1e-3), speed, len(context.split.folds), self.executor.slots, published)
             # An extension searches only if a new winner could be trained for as long as the old one was.
             earlier = sum(m["saved"]["seconds"] for m in self.ledger.notes.get("final", {}).get("members", []))
-            searching = min(search_seconds(left, speed, published), left - earlier)
+            searching = 0.0 if too_brief else min(search_seconds(left, speed, published), left - earlier)
         else:
             ladder = counted_ladder(context.budget.epochs or speed.full_epochs, published)
         if "ladder" in self.ledger.notes:
             ladder = extended(context.ladder, ladder, speed) if searching > left / 5 or left == inf else context.ladder
         self.ledger.note("ladder", asdict(ladder))
         last_start = context.clock.now() + searching - ladder.step * ladder.last_step / 2
-        self.ledger.note("plan", {"budget": asdict(context.budget), "last_start": last_start})
+        self.ledger.note("plan", {"budget": asdict(context.budget), "last_start": last_start, "too_brief": too_brief})
 
     def _continue_finalists(self, ladder: Ladder) -> None:
         """After the ladder has grown. Optuna can't reopen a trial, so a new one takes over its checkpoints."""

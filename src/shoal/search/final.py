@@ -10,6 +10,7 @@ from optuna.trial import FrozenTrial
 from shoal.data.samples import Indices
 from shoal.data.split import Fold
 from shoal.errors import ShoalError
+from shoal.progress import clock_face
 from shoal.search.checkpoints import Saved, saved_folds
 from shoal.search.context import Context
 from shoal.search.contract import Failure, Member, Unit
@@ -57,6 +58,11 @@ class Finisher:
             self._choose()
         final = self.ledger.notes["final"]
         notes = [note for index in range(len(final["members"])) for note in self._train(final, index, executor)]
+        if self.ledger.notes["plan"].get("too_brief") and len(self.ledger.trials) == 1:
+            full = clock_face(self.context.speed.full_seconds)
+            notes.append(
+                f"All the time went to the default, which takes {full} to train fully. With more, Shoal searches."
+            )
         numbers = [member["trial"] for member in final["members"]]
         return Verdict(best_so_far(self.trials), numbers, final["validation"], final["default_validation"], notes)
 

@@ -22,7 +22,7 @@ __all__ = ["DEMO_OPTIONS", "EXPECTS", "PREDICTIONS", "read", "recognises", "rest
 
 EXPECTS = "a folder with images/ and masks/, or a manifest with the columns path and mask"
 PREDICTIONS = "predictions"
-DEMO_OPTIONS = {"time": 45, "set": {"encoder": "none"}}  # from scratch, so nothing is downloaded
+DEMO_OPTIONS = {"time": 45, "epochs": 25, "set": {"encoder": "none"}}  # from scratch, so nothing is downloaded
 
 
 def read(

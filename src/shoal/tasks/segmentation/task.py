@@ -90,9 +90,9 @@ class SegmentationTask:
             return sum(prod(self.images.items[index].labels.shape) for index in samples)
 
         predicting = validation_seconds * pixels(split.test) / min(VALIDATION_PIXELS, pixels(split.folds[0].validation))
-        return 1.2 * predicting * (1 + 3 / max(3, len(split.test))) + 1.5 * self.images.read_seconds * len(
-            split.test
-        ) / len(self.samples)
+        drawing = predicting * 3 / max(3, len(split.test))  # the report's three masks
+        reading = self.images.read_seconds * len(split.test) / len(self.samples)
+        return 1.2 * (predicting + drawing) + 1.5 * reading
 
     def assemble(self, members: Sequence[Member], trained_on: Indices) -> Model:
         from shoal.tasks.segmentation.model import SegmentationModel, architecture_of, tile_for

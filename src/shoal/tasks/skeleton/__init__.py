@@ -23,7 +23,7 @@ __all__ = ["DEMO_OPTIONS", "EXPECTS", "PREDICTIONS", "read", "recognises", "rest
 
 EXPECTS = "a folder of recordings for each class, or a manifest with the columns path and label"
 PREDICTIONS = "predictions.csv"
-DEMO_OPTIONS = {"time": 40}
+DEMO_OPTIONS = {"time": 40, "epochs": 60}
 
 
 def recognises(data: Path) -> bool:
