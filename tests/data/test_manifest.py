@@ -40,8 +40,17 @@ def test_a_path_that_no_file_can_have_is_named(tmp_path):
         find_pairs(tmp_path, None)
 
 
-def test_the_subject_column_is_announced_and_can_be_undone(tmp_path):
-    (tmp_path / "labels.csv").write_text(CLEAN.replace("007", "ZOË"), encoding="utf-8")
+def test_a_mask_goes_with_its_image_whichever_way_an_accent_is_written(tmp_path):
+    for name in ("images/Zürich.png", "masks/Zu\u0308rich.png", "images/Liège.png", "masks/Lie\u0300ge_mask.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    pairing = find_pairs(tmp_path, None)
+    assert (len(pairing.files), pairing.problems) == (2, [])
+
+
+@pytest.mark.parametrize("again", ["ZOË", "Zoe\u0308"])
+def test_the_subject_column_is_announced_and_can_be_undone(tmp_path, again):
+    (tmp_path / "labels.csv").write_text(CLEAN.replace("007", again), encoding="utf-8")
     pairing = find_pairs(tmp_path, None)
     assert "'patient' is taken as the subject" in pairing.notes[0]
     assert [pair.subject for pair in pairing.files] == ["Zoë", "Zoë"]

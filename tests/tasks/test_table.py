@@ -162,6 +162,16 @@ def test_inputs_that_only_reveal_the_subject_score_near_chance(tmp_path):
     assert shoal.fit(frame, target="ill", group="none", drop="participant", out=tmp_path / "leaky", **QUICK).score > 0.9
 
 
+def test_both_ways_to_write_an_accent_are_one_column_category_and_class(tmp_path):
+    frame = pd.DataFrame({"région": ["Zürich", "Bern"] * 30, "x": np.sin(range(60)), "y": ["sûr", "non"] * 30})
+    apart = frame.replace({"Zürich": "Zu\u0308rich", "sûr": "su\u0302r"})
+    run = shoal.fit(pd.concat([frame[:30], apart[30:]]), target="y", out=tmp_path / "run", **QUICK)
+    model, apart = shoal.load(run), apart.rename(columns={"région": "re\u0301gion"})
+    assert (model.classes, model.shape.fields[0].levels) == (["non", "sûr"], ["bern", "zürich"])
+    np.testing.assert_array_equal(model.predict_proba(apart), model.predict_proba(frame))
+    assert shoal.evaluate(run, apart, quiet=True)["test"]["accuracy"] == 1
+
+
 def test_labels_stay_text(tmp_path):
     frame = NEW.assign(strength=np.where(NEW.site == "south", "=1+1", "<script>"))
     frame.to_csv(tmp_path / "data.csv", index=False)

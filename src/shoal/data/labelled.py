@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shoal.data.folders import IsSample, walk_samples
-from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, one_spelling, refuse_group
+from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, refuse_group
+from shoal.data.names import one_spelling
 from shoal.errors import ShoalError, listing
 
 LABEL_COLUMNS = ("label", "class")

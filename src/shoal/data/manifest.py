@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import pandas as pd
 
+from shoal.data.names import one_spelling
 from shoal.data.tables import SUFFIXES, column_key, read_table, text_of
 from shoal.errors import ShoalError, listing, unknown
 
@@ -102,12 +103,6 @@ class Manifest:
             if cell and cell.lower() not in SPLIT_WORDS:
                 raise ShoalError(f"{self.path}, row {number}: the split is {cell!r}. Write train, val or test.")
         return [SPLIT_WORDS.get(cell.lower(), "") for cell in cells]
-
-
-def one_spelling(cells: Sequence[str]) -> list[str]:
-    """Makes "P01" and "p01" one name, under the first spelling."""
-    spellings: dict[str, str] = {}
-    return [spellings.setdefault(" ".join(cell.lower().split()), cell) for cell in cells]
 
 
 def refuse_group(folder: Path, group: str | None) -> None:

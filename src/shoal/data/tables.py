@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from bs4 import UnicodeDammit
 
+from shoal.data.names import name_key
 from shoal.data.workbooks import check_workbook
 from shoal.errors import ShoalError, unknown
 from shoal.limits import COLUMNS, PARQUET_CELLS
@@ -26,7 +27,7 @@ _CELLS_AT_ONCE = 1_000_000
 
 def column_key(name: object) -> str:
     """A column's name without what people vary: letter case, spaces and hyphens."""
-    return "_".join(str(name).lower().replace("-", " ").replace("_", " ").split())
+    return "_".join(name_key(str(name)).replace("-", " ").replace("_", " ").split())
 
 
 def text_of(column: "pd.Series") -> "pd.Series":

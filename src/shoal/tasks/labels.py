@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal.data.folders import natural_order
+from shoal.data.names import name_key
 from shoal.data.samples import Indices
 from shoal.errors import ShoalError, listing
 from shoal.limits import CLASSES, SAMPLES_BY_CLASSES
@@ -29,14 +30,14 @@ class Labels:
         CLASSES.check(len(self.counts), "The data")
         SAMPLES_BY_CLASSES.check(len(labels) * len(known or self.counts), "The data")
         self.classes: Sequence[str] = known or sorted(self.counts, key=natural_order)
-        numbers = {label.lower(): number for number, label in enumerate(self.classes)}
-        if strangers := [label for label in self.counts if label.lower() not in numbers]:
+        numbers = {name_key(label): number for number, label in enumerate(self.classes)}
+        if strangers := [label for label in self.counts if name_key(label) not in numbers]:
             raise ShoalError(
                 f"The model does not know {listing(strangers)}. Its classes are {listing(self.classes, 20)}."
             )
         if len(self.classes) < 2:
             raise ShoalError(f"Every sample is labelled {self.classes[0]!r}, and a classifier needs two classes.")
-        self.numbers: Indices = np.array([numbers[label.lower()] for label in labels])
+        self.numbers: Indices = np.array([numbers[name_key(label)] for label in labels])
 
     @property
     def notes(self) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from shoal.data.folders import walk_samples
 from shoal.data.images.rasters import SUFFIXES
 from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, refuse_group
+from shoal.data.names import name_key
 from shoal.errors import ShoalError, listing
 
 MASK_COLUMNS = ("mask", "mask_path")
@@ -74,7 +75,7 @@ def find_images(source: Path) -> list[tuple[Path, Path]]:
         images = [source.absolute()]
     if not images:
         raise ShoalError(f"{source} holds no images ({listing(SUFFIXES, 20)}).")
-    if len({image.stem.lower() for image in images}) == len(set(images)):
+    if len({name_key(image.stem) for image in images}) == len(set(images)):
         return [(image, Path(image.name)) for image in images]
     common = os.path.commonpath([os.path.normpath(image.parent) for image in images])
     return [(image, Path(os.path.normpath(image)).relative_to(common)) for image in images]
@@ -138,8 +139,8 @@ def _describe(path: Path) -> _File:
     role = "mask" if _MASK_WORDS & set(words) else "image" if _IMAGE_WORDS & set(words) else ""
     split = next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), "")
     rest = tuple(word for word in words if word not in {*_IMAGE_WORDS, *_MASK_WORDS, *SPLIT_WORDS})
-    return _File(path.as_posix(), role, split, rest, path.stem.lower())
+    return _File(path.as_posix(), role, split, rest, name_key(path.stem))
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"\d+|[^\W\d_]+", re.sub(r"ground[ _-]truths?", "gt", name.lower()))
+    return re.findall(r"\d+|[^\W\d_]+", re.sub(r"ground[ _-]truths?", "gt", name_key(name)))

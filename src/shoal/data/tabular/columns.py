@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shoal.data.names import one_spelling
 from shoal.data.tables import column_key, text_of
 from shoal.data.tabular.cells import NO_NUMBER, Spelling, is_blank, looks_like_dates, names_of
 
@@ -52,7 +53,8 @@ def read_column(
         strays = gaps[~is_blank(cells.iloc[gaps], NO_NUMBER)]
         if kind or len(strays) <= (1 - MOSTLY) * (len(cells) - len(gaps) + len(strays)):
             return Column(name, candidate, values, tuple(strays.tolist()), day_first)
-    return Column(name, CATEGORY, pd.Categorical(names_of(cells).str.lower()))
+    codes, levels = pd.factorize(names_of(cells).str.lower())
+    return Column(name, CATEGORY, pd.Categorical(one_spelling(levels.tolist())).take(codes))
 
 
 def why_useless(column: Column) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from shoal.data.names import name_key
 from shoal.data.samples import Indices
 from shoal.data.tabular.cells import Numbers
 from shoal.data.tabular.columns import CATEGORY, DATE, NUMBER, Column, read_column
@@ -62,9 +63,14 @@ class Field:
     def coded_spans(self) -> list[tuple[float, float]]:
         return [(self.low, self.high), *[(-1.0, 1.0)] * (2 * len(self.cycles))]
 
+    def places(self, names: Sequence[str]) -> Numbers:
+        places = {name_key(level): place for place, level in enumerate(self.levels)}
+        return np.array([places.get(name_key(name), -1) for name in names], dtype=float)
+
     def coded(self, column: Column) -> list[Numbers]:
         if self.kind == CATEGORY:
-            return [pd.Index(self.levels).get_indexer(column.values.categories)[column.values.codes].astype(float)]
+            values = column.values.remove_unused_categories()
+            return [self.places(values.categories.tolist())[values.codes]]
         turns = [wave(2 * np.pi * column.values / days) for days in self.cycles for wave in (np.sin, np.cos)]
         return [np.clip(column.values, self.low, self.high) if self.is_time else column.values, *turns]
 
@@ -102,7 +108,8 @@ def stray_notes(column: Column, cells: "pd.Series") -> list[str]:
 
 def _novelty(field: Field, column: Column) -> str | None:
     if field.kind == CATEGORY:
-        new = sorted(set(column.values.categories) - {"", *field.levels})
+        names = column.values.categories.tolist()
+        new = [name for name, place in zip(names, field.places(names), strict=True) if name and place < 0]
         if not new or len(field.levels) == MOST_LEVELS:
             return None
         return f"{field.name!r} has values that training lacked, which count as unknown: {listing(new)}."

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shoal.data.manifest import one_spelling
+from shoal.data.names import one_spelling
 from shoal.data.tables import column_key
 from shoal.data.tabular.cells import names_of
 from shoal.data.tabular.columns import NUMBER, Column, read_column
