@@ -37,7 +37,8 @@ class Labels:
             )
         if len(self.classes) < 2:
             raise ShoalError(f"Every sample is labelled {self.classes[0]!r}, and a classifier needs two classes.")
-        self.numbers: Indices = np.array([numbers[name_key(label)] for label in labels])
+        as_spelled = {label: numbers[name_key(label)] for label in self.counts}
+        self.numbers: Indices = np.array([as_spelled[label] for label in labels])
 
     @property
     def notes(self) -> list[str]:
