@@ -88,7 +88,7 @@ def step():
     with tempfile.TemporaryDirectory() as folder:
         inspection = inspect_data(TILES, Options.parse(), Path(folder), Progress())
         prepared, train = (
-            inspection.task.prepare(Setup(None, inspection.splits, Path(), Path()), Progress()),
+            inspection.task.prepare(Setup(None, inspection.splits, inspection.splits[0], Path(), Path()), Progress()),
             inspection.splits[0].final,
         )
         space = inspection.task.space(prepared, train)

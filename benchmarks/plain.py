@@ -28,7 +28,10 @@ def read(data):
 def prepared(data, home, **options):
     """Shoal's trainer for the data, its default settings and its training samples."""
     found = inspect_data(data, Options.parse(**options), home, Progress())
-    ready, train = found.task.prepare(Setup(None, found.splits, home, home), Progress()), found.splits[0].folds[0].train
+    ready, train = (
+        found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress()),
+        found.splits[0].folds[0].train,
+    )
     return ready.trainer, found.task.space(ready, train).defaults(), train
 
 

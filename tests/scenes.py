@@ -47,6 +47,11 @@ def write_manifest(folder, header, cells, count=10):
     return folder
 
 
+def grid_at(column, row=0, step=32):
+    """The transform of the tile that lies this many steps of pixels east and south of GRID."""
+    return GRID * rasterio.Affine.translation(column * step, row * step)
+
+
 def write_geotiff(path, pixels, transform=GRID, crs="EPSG:32634", **profile):
     path.parent.mkdir(parents=True, exist_ok=True)
     bands = np.moveaxis(np.atleast_3d(pixels), -1, 0)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from shoal.errors import ShoalError
     from shoal.swarm import Categorical, Integer, Real, minimize
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Categorical", "Integer", "Real", "ShoalError", "evaluate", "export", "fit", "inspect", "load", "minimize"]
 
 _HOMES = {

@@ -1,13 +1,15 @@
 """The public functions. The command line calls these, with options of the same names."""
 
+import math
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from shoal import clock
+from shoal.data.ground import FEWEST_SCENES
 from shoal.errors import unknown
 from shoal.files import read_json
 from shoal.options import Options
@@ -15,7 +17,9 @@ from shoal.progress import display, figure
 from shoal.run.folder import RunFolder
 from shoal.run.inspection import Inspection, inspect_data
 from shoal.run.saved_model import load_model
-from shoal.run.scores import metric_named, score_lines, summarise
+from shoal.run.scores import metric_named, score_lines, summarise, warning_lines
+from shoal.run.seen import already_seen
+from shoal.signals import stopping_like_ctrl_c
 from shoal.tasks import kind_named
 from shoal.tasks.contract import Data, Model
 
@@ -35,8 +39,9 @@ class Run:
 
     @property
     def score(self) -> float:
-        """On the test set, by the run's metric."""
-        return float(self.metrics["test"][self.metrics["metric"]])
+        """On the test set, by the run's metric; NaN if every sample was trained on."""
+        score = self.metrics["test"][self.metrics["metric"]]
+        return math.nan if score is None else float(score)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -51,20 +56,21 @@ def fit(data: Source, *, out: Location | None = None, quiet: bool = False, **opt
     `options` are those of `shoal fit --help`, such as `time="5m"`, `group="patient"` or
     `set={"batch_size": 16, "jitter": (0.0, 0.2)}`. `out` defaults to runs/ and the data's name.
     """
-    return fit_since(monotonic(), _data(data), None if out is None else Path(out), _options(options), quiet)
+    return fit_since(clock.now(), _data(data), None if out is None else Path(out), _options(options), quiet)
 
 
 def fit_since(started: float, data: Data, out: Path | None, options: Options, quiet: bool = False) -> Run:
     """`fit`, with the budget counted from `started`."""
     folder = RunFolder(out or Path("runs", _name_of(data)))
-    with folder.claimed(), display(quiet) as progress:
+    with stopping_like_ctrl_c(), clock.noticing_suspension(), folder.claimed(), display(quiet) as progress:
         from shoal.report import write_report
         from shoal.run.pipeline import run_fit
 
         run_fit(data, folder, options, started, progress)
         write_report(folder.path)
         run = Run(folder.path, read_json(folder.metrics))
-        progress.say("\n".join([_search_line(run.metrics), *run.metrics["findings"], *score_lines(run.metrics)]))
+        results = [_search_line(run.metrics), *run.metrics["findings"], *score_lines(run.metrics)]
+        progress.say("\n".join([*warning_lines(run.metrics), *results]))
     return run
 
 
@@ -91,18 +97,23 @@ def evaluate(run: Location, data: Source, *, quiet: bool = False, **options: Any
     parsed = _options(options)
     model, spec = load_model(Path(run), parsed.device)
     folder = RunFolder(Path(run))
-    trained_on = set(folder.read_plan()["inputs"]) if folder.plan.exists() else set()
     with display(quiet) as progress:
-        task = kind_named(spec["kind"]).read(_data(data), parsed, None, progress, spec)
+        kind = kind_named(spec["kind"])
+        task = kind.read(_data(data), parsed, None, progress, spec)
+        seen = already_seen(task.samples, folder)
+        if len(seen) and task.samples.footprints and len(task.samples) < FEWEST_SCENES:  # parts of them may be new
+            task = kind.read(_data(data), parsed, None, progress, {**spec, "in_blocks": True})
+            seen = already_seen(task.samples, folder)
         metric = metric_named(task, parsed.metric or spec["metric"])
         everyone = np.arange(len(task.samples))
-        copies = everyone[[digest in trained_on for digest in task.samples.inputs]]
-        notes = [*task.notes, *[f"{len(copies)} of these samples were used in training."] * bool(len(copies))]
-        metrics = {
-            **summarise(task, metric, everyone, task.test(model, everyone, progress), copies),
-            "notes": notes,
-        }
-        progress.say("\n".join([*(f"Note: {note}" for note in notes), *score_lines(metrics)]))
+        metrics = summarise(task, metric, everyone, task.test(model, everyone, progress), seen)
+        metrics["notes"] = list(task.notes)
+        if len(seen):
+            leak = f"{len(seen)} of these {len(everyone)} samples, or their subjects or ground, were used in training."
+            metrics["notes"].append(leak)
+            metrics["warnings"].insert(0, f"{leak} Only a score without them says how it does on new data.")
+        notes = [f"Note: {note}" for note in task.notes]
+        progress.say("\n".join([*warning_lines(metrics), *notes, *score_lines(metrics)]))
     return metrics
 
 

@@ -1,13 +1,14 @@
 """Writing files so that a crash leaves the old one or the new one, never half of either."""
 
 import csv
+import hashlib
 import io
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from itertools import accumulate, chain
+from contextlib import contextmanager, suppress
+from itertools import accumulate, chain, count
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,31 @@ _NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which becomes `path` if the block succeeds."""
-    partial = path.with_name(f".{path.name}.partial")
+    """Yields an empty file that no other writer has, which becomes `path` if the block succeeds."""
+    for number in count(1):
+        partial = path.with_name(f".{path.name}.partial" if number == 1 else f".{path.name}.{number}.partial")
+        with suppress(FileExistsError):
+            partial.touch(exist_ok=False)
+            break
     try:
-        partial.unlink(missing_ok=True)
         yield partial
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
+
+
+def remove_files(folder: Path, names: Iterable[str]) -> None:
+    """These files, and then the folder unless someone has put something else there."""
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
@@ -71,20 +89,11 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     """The first row has all the columns. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     rows = iter(rows)
     first = next(rows, {})
-    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+    # A file's name need not be UTF-8, and its odd bytes are spelled out.
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
         writer.writerow(map(_inert, first))
         writer.writerows([_inert(row.get(column)) for column in first] for row in chain([first], rows))
-
-
-def refuse_to_overwrite(out: Path, header: bytes) -> None:
-    """Only an earlier prediction, which starts with this header, may be replaced."""
-    if out.is_file():
-        with out.open("rb") as file:
-            if file.read(len(header)) == header:
-                return
-    if out.exists():
-        raise ShoalError(f"--out {out} exists and is not a prediction of Shoal's. Name a new CSV file.")
 
 
 def _inert(cell: Any) -> Any:

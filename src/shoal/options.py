@@ -75,9 +75,15 @@ class Options:
     def budget(self) -> dict[str, float | None]:
         return {"time": self.time, "trials": self.trials, "epochs": self.epochs}
 
-    def exceeds(self, spent: Mapping[str, float | None]) -> bool:
-        """Whether this budget asks for anything beyond one that has been spent."""
-        return any((amount or 0) > (spent[name] or 0) for name, amount in self.budget().items())
+    def exceeds(self, finished: Mapping[str, Any]) -> bool:
+        """Whether this budget asks for more than a finished run has had, by its metrics.json.
+
+        An amount that the run was not given is held against what it has used. Epochs count only against epochs.
+        """
+        given = finished["budget"]
+        had = {"time": given["time"] or finished["seconds"], "trials": given["trials"] or finished["trials"]}
+        had["epochs"] = given["epochs"] or math.inf
+        return any(amount and amount > had[name] for name, amount in self.budget().items())
 
 
 def flag(name: str) -> str:
@@ -133,6 +139,11 @@ def _parse_columns(given: Any) -> tuple[str, ...]:
     return tuple(str(name).strip() for name in (given if isinstance(given, list | tuple) else [given]))
 
 
+def _parse_group(given: str) -> str:
+    """A column's name, or one of two words."""
+    return _parse_name(given) if _parse_name(given) in ("none", "folder") else str(given)
+
+
 def _parse_name(given: str) -> str:
     return str(given).strip().lower()
 
@@ -143,6 +154,7 @@ _PARSERS: dict[str, Any] = {
     "folds": _parse_folds,
     "set": _parse_pins,
     "ignore": _parse_values,
+    "group": _parse_group,
     **dict.fromkeys(["target", "drop"], _parse_columns),
     **dict.fromkeys(["bones", "sheet", "order_by"], str),
     **dict.fromkeys(["kind", "metric", "model", "swarm", "device", "problem"], _parse_name),

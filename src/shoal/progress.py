@@ -1,13 +1,20 @@
 """Telling the user how a job is going: a live line on a terminal, plain lines elsewhere."""
 
+import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from time import monotonic
+from typing import TypeVar
+
+from shoal import clock
+from shoal.errors import ShoalError
 
 PLAIN_INTERVAL = 10.0
+TELLING = 1.5  # seconds of a step, after which its pace is believed
+
+Item = TypeVar("Item")
 
 
 class Progress:
@@ -18,7 +25,7 @@ class Progress:
         self.detail = ""
         self.seconds_left: Callable[[], float] | None = None
         self._spent: defaultdict[str, float] = defaultdict(float)
-        self._since = monotonic()
+        self._since = clock.now()
 
     def say(self, text: str) -> None:
         """Something that the user should know and that stays on the screen."""
@@ -28,9 +35,30 @@ class Progress:
         self.spent()
         self.phase, self.detail = phase, detail
 
+    def paced(self, results: Iterable[Item], total: int, what: str, passes: float = 1.0) -> Iterator[Item]:
+        """Counts off files as they are read, and stops as soon as their pace shows that the budget can't hold them.
+
+        `passes` is how many times as long as this step the reading that is still to come takes, this step included.
+        """
+        started = clock.now()
+        for done, result in enumerate(results, start=1):
+            self.show("reading", f"{done} of {total} {what}")
+            spent = clock.now() - started
+            needed = passes * spent * total / done
+            if self.seconds_left and spent > TELLING and done > 8 and needed - spent > self.seconds_left():
+                raise self.too_little_time(f"Reading the {total:,} {what}", needed)
+            yield result
+
+    def too_little_time(self, what: str, needed: float) -> ShoalError:
+        left = clock_face(max(0.0, self.seconds_left())) if self.seconds_left else "no time"
+        return ShoalError(
+            f"{what} takes about {clock_face(needed)} here, and {left} is left. "
+            f"Run the same command with a longer --time, such as --time {int(3 * needed / 60) + 2}m."
+        )
+
     def spent(self) -> dict[str, float]:
         """The seconds in each phase so far. What stands before a comma, such as a fold, does not make another phase."""
-        since, self._since = self._since, monotonic()
+        since, self._since = self._since, clock.now()
         if self.phase:
             self._spent[self.phase.rpartition(", ")[2]] += self._since - since
         return dict(self._spent)
@@ -45,16 +73,20 @@ class _Printed(Progress):
         super().__init__()
         self._write = write
         self._repeats = repeats
-        self._written = monotonic()
+        self._written = clock.now()
 
     def say(self, text: str) -> None:
-        self._write(printable(text))
+        try:
+            self._write(printable(text))
+        except OSError:  # nobody is listening any more, which is no reason to stop the work
+            with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+                os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
     def show(self, phase: str, detail: str = "") -> None:
-        due = phase != self.phase or monotonic() - self._written > PLAIN_INTERVAL
+        due = phase != self.phase or clock.now() - self._written > PLAIN_INTERVAL
         super().show(phase, detail)
         if due and self._repeats:
-            self._written = monotonic()
+            self._written = clock.now()
             self.say(self.line())
 
 

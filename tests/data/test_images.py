@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 from PIL import Image, ImageFilter
-from scenes import GRID, black_and_white, save, scene, write_geotiff, write_set
+from scenes import GRID, black_and_white, grid_at, save, scene, write_geotiff, write_set
 
 import shoal
 from shoal import ShoalError
@@ -121,8 +121,8 @@ def test_unlabelled_and_missing_pixels_are_left_out(tmp_path, read):
         image, water = scene(number)
         image, mask = image.astype(np.float32), water.astype(np.int16)
         image[0, :, 1], image[1], mask[2], mask[3], mask[4] = np.nan, -9999, -1, 99, 7
-        write_geotiff(tmp_path / f"data/images/{number}.tif", image, nodata=-9999)
-        write_geotiff(tmp_path / f"data/masks/{number}.tif", mask, nodata=99)
+        write_geotiff(tmp_path / f"data/images/{number}.tif", image, grid_at(number), nodata=-9999)
+        write_geotiff(tmp_path / f"data/masks/{number}.tif", mask, grid_at(number), nodata=99)
     images = read(tmp_path / "data", ignore=7)
     assert images.coding.names == ["0", "1"]
     assert (labels(images, 0)[:5] == IGNORED).all()
@@ -155,7 +155,9 @@ def test_grey_rgba_and_16_bit_files_are_brought_to_one_form(data, read):
 def test_a_fourth_band_that_gdal_calls_alpha_is_kept_as_data(tmp_path, read):
     for number in range(6):
         image, water = scene(number)
-        write_geotiff(tmp_path / f"data/images/{number}.tif", np.dstack([image, image[..., 0] * ~water]))
+        write_geotiff(
+            tmp_path / f"data/images/{number}.tif", np.dstack([image, image[..., 0] * ~water]), grid_at(number)
+        )
         save(black_and_white(water), tmp_path / f"data/masks/{number}.png")
     images = read(tmp_path / "data")
     assert images.layout.bands == 4

@@ -154,7 +154,7 @@ def test_users_text_stays_text(data, tmp_path, capsys):
         ("model.json", lambda content: content[:50], "damaged"),
         ("model.json", lambda content: content.replace(b"255", b"254"), "has been changed"),
         ("model.json", lambda content: content.replace(b'"members"', b'"m"'), "damaged"),
-        ("model.json", lambda content: content.replace(b'"shoal_format": 1', b'"shoal_format": 99'), "Upgrade"),
+        ("model.json", lambda content: content.replace(b'"shoal_format": 2', b'"shoal_format": 99'), "Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_model_gets_a_clear_error(trained, tmp_path, name, damage, message):

@@ -30,6 +30,7 @@ def fit_words(data, run, trials=8, epochs=9):
 def started(words):
     def hear_ctrl_c():  # a shell starts background jobs deaf to it
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
     process = psutil.Popen(
         command(*words), preexec_fn=hear_ctrl_c, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -84,21 +85,40 @@ def test_a_run_killed_at_20_random_moments_ends_like_one_that_was_not(data, tmp_
     assert (killed / "model/model.safetensors").read_bytes() == (whole / "model/model.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_ctrl_c_keeps_the_best_model_so_far(data, tmp_path, workers):
+@pytest.mark.parametrize(
+    ("workers", "stop"), [(1, signal.SIGINT), (2, signal.SIGINT), (2, signal.SIGTERM), (1, signal.SIGHUP)]
+)
+def test_every_way_of_stopping_keeps_the_best_model_so_far(data, tmp_path, workers, stop):
     run = tmp_path / "run"
     with started([*fit_words(data, run, trials=10_000), "--workers", workers]) as process:
         wait_until(lambda: ended(run) >= 2)
         assert "Another fit" in run_shoal(*fit_words(data, run)).stderr
         for target in [*workers_of(process), process]:  # a terminal signals the whole group
-            target.send_signal(signal.SIGINT)
+            target.send_signal(stop)
         output = process.communicate(timeout=60)[0]
-    assert process.returncode == 130
+    assert process.returncode == 128 + stop
     assert "best model so far" in output
     assert "Traceback" not in output
     assert shoal.load(run).predict(scene(0)[0]).shape == (32, 32)
     assert not (run / "metrics.json").exists()
     assert run_shoal("report", run).returncode == 0
+
+
+def test_a_closed_pipe_does_not_end_a_fit(data, tmp_path):
+    with started(fit_words(data, tmp_path / "run", trials=1)) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(timeout=120) == 0
+    assert (tmp_path / "run/report.html").exists()
+
+
+def test_time_spent_suspended_is_not_taken_from_the_budget(data, tmp_path):
+    with started(["fit", data, "--out", tmp_path / "run", "--time", 20, *TINY_FLAGS]) as process:
+        any("searching" in line for line in process.stdout)
+        process.suspend()
+        time.sleep(20)
+        process.resume()
+        assert "training the final model" in process.communicate(timeout=120)[0]
 
 
 def test_a_killed_worker_costs_one_trial_and_no_port_is_open(data, tmp_path):
@@ -176,5 +196,5 @@ def test_a_ray_cluster_loses_a_node_and_only_its_trial(data, tmp_path):
     trials = read_trials(tmp_path / "run/study.db")
     assert len(trials) == 10
     lost = ["Ray worker was lost" in t.user_attrs["cause"] for t in trials if "cause" in t.user_attrs]
-    assert lost in ([True], [])  # the node may die between two jobs
+    assert lost == [True]
     assert json.loads((tmp_path / "run/metrics.json").read_text())["test"]["mean_iou"] > 0.8

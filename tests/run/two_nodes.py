@@ -11,6 +11,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 
 def raise_loopback():
     """A new network namespace has nothing but a loopback device, and that is down."""
@@ -46,7 +48,10 @@ def main(seal, run, *command):
                 assert time.monotonic() < deadline
                 time.sleep(0.02)
             Path(run, "cache", "arrays").unlink()  # from here on, a node that read this disk would fail
-            time.sleep(0.3)
+            for worker in psutil.Process(second.all_processes["raylet"][0].process.pid).children():
+                if worker.cmdline()[0].startswith("ray::"):
+                    worker.suspend()  # so that the node holds a job when it dies
+            time.sleep(3)
             assert fit.poll() is None
             cluster.remove_node(second, allow_graceful=False)
         return fit.returncode

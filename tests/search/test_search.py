@@ -24,7 +24,7 @@ from shoal.search.proposer import Proposer
 from shoal.search.space import SearchSpace, Setting
 from shoal.search.trials import Trials
 
-LOSS = Metric("loss", "loss", lambda sums: sums[:, 0] / sums[:, 1], higher_is_better=False)
+LOSS = Metric("loss", "loss", lambda sums: sums[:, 0] / sums[:, 1], extremes=None, higher_is_better=False)
 SPACE = SearchSpace({"x": Setting(Real(0, 1), 0.8), "size": Setting(Real(1, 1000, log=True), 1.0)})
 KNOWN = np.arange(50)
 SPLIT = Split(tuple(Fold(KNOWN[k != KNOWN % 5], KNOWN[k == KNOWN % 5]) for k in range(5)), KNOWN, np.arange(50, 60))
@@ -61,8 +61,8 @@ class Toy:
         loss = np.mean([self.signal * (s["x"] - 0.3) ** 2 + 1 / (1 + done) for s, done in members])
         return np.column_stack([loss + np.mean(errors, axis=0)[samples] ** 2, np.ones(len(samples))])
 
-    def assess(self, members, samples):
-        return self.tallies([(member.settings, json.loads(member.checkpoint)) for member in members], samples)
+    def assess(self, members, fold):
+        return self.tallies([(member.settings, json.loads(member.checkpoint)) for member in members], fold.validation)
 
     def size(self, settings):
         return Size(round(100 * settings["size"]), settings["size"])
@@ -125,7 +125,7 @@ def test_a_run_that_was_too_brief_searches_when_it_is_given_more(tmp_path):
 
 
 @pytest.mark.parametrize("swarm", ["pso", "eoa", "afsa", "tpe", "random"])
-def test_starts_from_the_default_prunes_and_finds_better(tmp_path, swarm):
+def test_starts_from_the_default_and_prunes(tmp_path, swarm):
     toy = Toy()
     verdict, trials = search(tmp_path, toy, Budget(trials=25, epochs=9), swarm)
     assert trials[0].params == {"x": 0.8, "size": 1.0}
@@ -134,6 +134,34 @@ def test_starts_from_the_default_prunes_and_finds_better(tmp_path, swarm):
     assert verdict.members[0].settings["x"] == pytest.approx(0.3, abs=0.1)
     assert len(list((tmp_path / "checkpoints").glob("*.pt"))) <= 5
     assert not any(set(SPLIT.test) & {*job.fold.train, *job.fold.validation} for job in toy.jobs)
+
+
+@pytest.mark.parametrize("swarm", ["pso", "eoa", "afsa"])
+def test_a_swarm_finds_better_than_random_draws_in_five_dimensions(tmp_path, monkeypatch, swarm):
+    class Bowl(Toy):
+        def tallies(self, members, samples):
+            loss = np.mean([sum((settings[name] - 0.3) ** 2 for name in "abcde") for settings, _ in members])
+            return np.tile([loss, 1.0], (len(samples), 1))
+
+    wide = {name: Setting(Real(0, 1), 0.6) for name in "abcde"} | {"size": Setting(Real(1, 1), 1.0)}
+    monkeypatch.setitem(globals(), "SPACE", SearchSpace(wide))
+    found, drawn = (search(tmp_path / name, Bowl(), Budget(trials=40, epochs=1), name)[0] for name in (swarm, "random"))
+    assert found.validation < drawn.validation / 2
+
+
+def test_of_two_curves_that_cross_the_one_that_ends_better_wins(tmp_path, monkeypatch):
+    class Crossing(Toy):
+        """A larger network starts slower and ends lower; the curves cross at 10 epochs."""
+
+        def tallies(self, members, samples):
+            loss = np.mean([(1 + 5.5 * (s["size"] > 1)) / (1 + done) + 0.5 * (s["size"] == 1) for s, done in members])
+            return np.tile([loss, 1.0], (len(samples), 1))
+
+    monkeypatch.setitem(globals(), "SPACE", replace(SPACE, rivals=[{"size": 2.0}]))
+    short, long = (search(tmp_path / str(epochs), Crossing(), Budget(trials=2, epochs=epochs)) for epochs in (3, 27))
+    first_rungs = [trial.intermediate_values[min(trial.intermediate_values)] for trial in long[1]]
+    assert first_rungs[0] < first_rungs[1]
+    assert (short[0].numbers, long[0].numbers) == ([0], [1])
 
 
 def test_the_published_method_prunes_nothing_and_keeps_one_network(tmp_path):

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from joblib import parallel_config
 from scipy.stats import loguniform, randint
 from sklearn.base import clone
 from sklearn.datasets import load_iris
@@ -40,10 +41,11 @@ def test_stands_in_for_randomized_search_on_a_pipeline(swarm):
 
 def test_jobs_do_not_change_the_result():
     def tried(n_jobs):
-        search = SwarmSearchCV(SVC(), {"C": Real(1e-3, 1e3, log=True)}, n_jobs=n_jobs, random_state=1, refit=False)
-        return search.fit(X, Y).cv_results_["params"]
+        search = SwarmSearchCV(SVC(), {"C": Real(1e-3, 1e3, log=True)}, cv=2, n_jobs=n_jobs, random_state=1)
+        with parallel_config("threading"):
+            return search.fit(X, Y).cv_results_["params"]
 
-    assert tried(2) == tried(None)
+    assert tried(8) == tried(None)  # enough jobs for four candidates at once
 
 
 def test_labels_that_only_follow_the_subject_score_near_chance():

@@ -14,8 +14,11 @@ from torch import nn
 import shoal
 from shoal import ShoalError
 from shoal.data.images.rasters import Raster
+from shoal.options import Options
 from shoal.progress import Progress
+from shoal.run.inspection import inspect_data
 from shoal.search.ledger import read_trials
+from shoal.tasks.contract import Setup
 from shoal.tasks.segmentation.tiles import Tiler
 from shoal.training.hardware import Hardware
 
@@ -205,3 +208,27 @@ def test_images_that_share_a_batch_get_their_own_masks_and_warnings(trained, tmp
     for number in (0, 1, 2, 3, 5, 6):
         with rasterio.open(tmp_path / f"masks/{number}.tif") as mask:
             assert (mask.read(1) == model.predict(images[number])).mean() > 0.998
+
+
+def default_flips(data, home):
+    found = inspect_data(data, Options.parse(set={"encoder": "none"}), home, Progress())
+    ready = found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress())
+    return found.task.space(ready, found.splits[0].final).defaults()["flips"]
+
+
+@pytest.mark.parametrize(("corners", "flips"), [((2, 2), "all"), ((1, 2), "horizontal"), ((2, 1), "none")])
+def test_images_are_flipped_only_in_ways_that_leave_them_as_likely(tmp_path, corners, flips):
+    rng = np.random.default_rng(0)
+    for number in range(40):
+        top, left = rng.integers(corners) * 16 + rng.integers(6, size=2)
+        thing = np.zeros((32, 32), dtype=bool)
+        thing[top : top + 10, left : left + 10] = True
+        save(rng.integers(255, size=(32, 32), dtype=np.uint8), tmp_path / f"data/images/{number}.png")
+        save(thing, tmp_path / f"data/masks/{number}.png")
+    assert default_flips(tmp_path / "data", tmp_path) == flips
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "flips"), [("camvid", "horizontal"), ("ombria_s2", "all"), ("dubai_aerial", "all")])
+def test_street_photos_stay_upright_and_maps_turn(real_data, tmp_path, name, flips):
+    assert default_flips(real_data / name, tmp_path) == flips

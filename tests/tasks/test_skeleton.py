@@ -2,6 +2,7 @@ import csv
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -159,3 +160,34 @@ def test_a_class_folder_may_be_a_link(tmp_path):
     (tmp_path / "walks/limp_left").symlink_to(tmp_path / "elsewhere/limp_left")
     (tmp_path / "elsewhere/limp_left/back").symlink_to(tmp_path / "walks")
     assert shoal.inspect(tmp_path / "walks").task.labels.counts == {"limp_left": 4, "normal": 4, "slow": 4}
+
+
+@pytest.mark.parametrize(
+    "counts", [{"normal": 200, "slow": 8}, {"normal": 40, "slow": 40, "limp_left": 40, "limp_right": 1}]
+)
+def test_a_rare_class_costs_the_others_next_to_nothing(tmp_path, counts):
+    rng = np.random.default_rng(0)
+    for gait, count in counts.items():
+        (tmp_path / "data" / gait).mkdir(parents=True)
+        for take in range(count):
+            np.save(tmp_path / "data" / gait / f"{take}.npy", walk(gait, rng))
+    model = shoal.load(
+        shoal.fit(tmp_path / "data", out=tmp_path / "run", **{**QUICK, "epochs": 20, "set": {"width": 32}})
+    )
+    new = {gait: [walk(gait, rng) for _ in range(20)] for gait in counts}
+    for gait in (gait for gait, count in counts.items() if count > 1):
+        assert model.predict(new[gait]).count(gait) >= 18
+    means = [count * model.predict_proba(new[gait]).mean(axis=0) for gait, count in counts.items()]
+    shares = [counts[gait] / sum(counts.values()) for gait in model.classes]
+    np.testing.assert_allclose(sum(means) / sum(counts.values()), shares, atol=0.05)
+
+
+@pytest.mark.slow
+def test_real_grades_with_one_example_of_the_worst_beat_the_trivial_guess(real_data, tmp_path):
+    folder = real_data / "remap/sit_to_stand"
+    table = pd.read_csv(folder / "labels.csv").dropna(subset="updrs_3_9")
+    table = table.assign(path=[folder / path for path in table.path], label=table.updrs_3_9.astype(int))
+    table[["path", "label", "subject"]].to_csv(tmp_path / "grades.csv", index=False)
+    run = shoal.fit(tmp_path / "grades.csv", out=tmp_path / "run", trials=1, epochs=20, quiet=True)
+    assert run.score > run.metrics["trivial"]["balanced_accuracy"]
+    assert (pd.read_csv(run.path / "test_predictions.csv").prediction == 4).mean() < 0.05

@@ -79,7 +79,7 @@ def test_predict_reproduces_the_test_and_evaluate_knows_the_training_rows(fitted
     np.testing.assert_allclose(written.prediction[tested.row - 2], tested.prediction, rtol=1e-7)
     assert np.sqrt(((tested.prediction - tested.truth) ** 2).mean()) == pytest.approx(run.score)
     assert shoal.evaluate(run, data, quiet=True)["test_without_copies"] == pytest.approx(run.score, rel=1e-4)
-    with pytest.raises(ShoalError, match="not a prediction"):
+    with pytest.raises(ShoalError, match="one of the inputs"):
         shoal.load(run).predict_files([data], data, Progress())
 
 
@@ -156,10 +156,10 @@ def test_classes_are_weighted_for_the_metric(tmp_path, model):
 def test_inputs_that_only_reveal_the_subject_score_near_chance(tmp_path):
     rng = np.random.default_rng(0)
     people = np.arange(600) // 4
-    frame = pd.DataFrame(rng.normal(size=(150, 4))[people] + rng.normal(0, 0.01, (600, 4)))
+    frame = pd.DataFrame(rng.normal(size=(150, 4))[people] + rng.normal(0, 0.1, (600, 4)))
     frame = frame.assign(participant=people, ill=rng.integers(2, size=150)[people])
     assert shoal.fit(frame, target="ill", out=tmp_path / "honest", **{**QUICK, "trials": 4, "epochs": 5}).score < 0.7
-    assert shoal.fit(frame, target="ill", group="none", drop="participant", out=tmp_path / "leaky", **QUICK).score > 0.9
+    assert shoal.fit(frame, target="ill", group="none", drop="participant", out=tmp_path / "leaky", **QUICK).score > 0.8
 
 
 def test_both_ways_to_write_an_accent_are_one_column_category_and_class(tmp_path):
@@ -186,10 +186,13 @@ def test_labels_stay_text(tmp_path):
 def test_a_large_table_builds_no_matrix_of_all_its_rows(tmp_path, monkeypatch):
     from shoal.nets import rbf
 
-    sizes, matern = [], rbf.ROUND["matern"]
-    monkeypatch.setitem(rbf.ROUND, "matern", lambda squares: (sizes.append(squares.numel()), matern(squares))[1])
+    shapes, distances = [], rbf.squared_distances
+    monkeypatch.setattr(
+        rbf, "squared_distances", lambda x, units: (shapes.append((len(x), len(units))), distances(x, units))[1]
+    )
     run = shoal.fit(mixes(30_000), target="strength", model="rbf", out=tmp_path / "run", **QUICK)
-    assert (run.score < 0.4, max(sizes) <= 4096 * 512) == (True, True)
+    assert run.score < 0.4
+    assert max(shapes, key=np.prod) == (4096, 1024)  # a chunk of rows by the centres
 
 
 @pytest.mark.slow
@@ -207,11 +210,55 @@ def test_real_tables_are_understood_and_learned(real_data, tmp_path, capsys, pat
     assert all(run.metrics["test"][name] > score for name, score in least.items())
 
 
-def test_a_run_that_was_started_with_three_bases_goes_on_with_them(tmp_path, monkeypatch):
-    options = {**QUICK, "target": "strength", "model": "rbf", "out": tmp_path}
-    with monkeypatch.context() as earlier:
-        earlier.setattr("shoal.tasks.table.task.BASES", ["exponential", "matern", "gaussian"])
-        shoal.fit(mixes(100), **options)
-    plan = json.loads((tmp_path / "plan.json").read_text())
-    (tmp_path / "plan.json").write_text(json.dumps({**plan, "choices": {"rows": plan["choices"]["rows"]}}))
-    assert shoal.fit(mixes(100), **{**options, "trials": 6}).metrics["trials"] == 6
+def patients(count=400):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(count, 3)).round(3), columns=list("abc"))
+    return frame.assign(ill=np.where(frame.a + 0.7 * rng.normal(size=count) > 1.5, "yes", "no"))
+
+
+@pytest.mark.parametrize("model", ["rbf", "wavelet"])
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "accuracy"])
+def test_probabilities_are_true_shares_under_every_metric(tmp_path, model, metric):
+    frame = patients(1500)
+    fitted = shoal.load(shoal.fit(frame, target="ill", model=model, metric=metric, out=tmp_path, **QUICK))
+    share, called = (frame.ill == "yes").mean(), (fitted.predict(frame) == "yes").mean()
+    assert share == pytest.approx(0.11, abs=0.02)
+    assert fitted.predict_proba(frame)[:, 1].mean() == pytest.approx(share, abs=0.02)
+    assert called > 1.5 * share if metric == "balanced_accuracy" else called < share
+
+
+def test_peoples_rows_stay_out_of_the_model_and_other_rows_are_declared(tmp_path):
+    def holds_rows(run):
+        return any(name.endswith("centres") for name in shoal.load(run).tensors())
+
+    frame, options = patients(), {**QUICK, "target": "ill", "trials": 4, "epochs": 2}
+    private = shoal.fit(frame.assign(patient=range(400)), out=tmp_path / "private", **options)
+    assert not holds_rows(private)
+    assert {trial.user_attrs["settings"]["family"] for trial in read_trials(private.path / "study.db")} == {"wavelet"}
+    asked = shoal.fit(frame.assign(patient=range(400)), model="rbf", out=tmp_path / "asked", **options)
+    assert holds_rows(asked)
+    assert "The model holds 320 training rows" in write_report(asked.path).read_text()
+
+
+def test_a_fold_learns_its_categories_and_ranges_from_its_own_training_rows(tmp_path):
+    frame = patients(60).assign(site=["north", "south"] * 29 + ["north", "lonely"])
+    frame.loc[59, "b"] = 1000
+    run = shoal.fit(frame, target="ill", folds=3, out=tmp_path, **{**QUICK, "epochs": 1})
+    for number, fold in enumerate(json.loads((tmp_path / "plan.json").read_text())["folds"], start=1):
+        _, b, _, site = shoal.load(run.path / "folds" / str(number)).shape.fields
+        assert (b.high == 1000) == ("lonely" in site.levels) == ("59" not in fold["test"])
+
+
+def test_a_solve_that_the_budget_cannot_hold_is_not_begun(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(0, 60, (2400, 80))).map("k{}".format).assign(y=rng.normal(size=2400))
+    with pytest.raises(ShoalError, match=r"Solving one RBF network on this table takes about 0:12"):
+        shoal.fit(frame, target="y", model="rbf", time=10, out=tmp_path / "asked", quiet=True)
+    run = shoal.fit(frame, target="y", time=30, trials=1, epochs=1, out=tmp_path / "run", quiet=True)
+    assert run.metrics["winners"][0]["settings"]["family"] == "wavelet"
+
+
+def test_a_rows_tally_does_not_grow_with_the_classes(tmp_path):
+    frame = pd.DataFrame({"x": np.sin(range(3000)), "y": [f"c{row % 300}" for row in range(3000)]})
+    shoal.fit(frame, target="y", model="wavelet", out=tmp_path, **{**QUICK, "epochs": 1})
+    assert {np.load(path).shape[1:] for path in tmp_path.rglob("*.npy")} == {(3,)}

@@ -31,7 +31,10 @@ def prepared(request, tmp_path_factory):
     kind_named(kind).write_demo(home / "data")
     options = Options.parse(set=pins, device="cpu", epochs=1, target=kind_named(kind).DEMO_OPTIONS.get("target"))
     found = inspect_data(home / "data", options, home, Progress())
-    ready, fold = found.task.prepare(Setup(None, found.splits, home, home), Progress()), found.splits[0].folds[0]
+    ready, fold = (
+        found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress()),
+        found.splits[0].folds[0],
+    )
     return ready.trainer, found.task.space(ready, fold.train).defaults(), fold
 
 

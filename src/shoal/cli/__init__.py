@@ -2,21 +2,27 @@
 
 import gc
 import io
+import os
 import sys
-from time import monotonic
 
-STARTED = monotonic()  # a budget counts from here
+from shoal import clock
+
+STARTED = clock.now()  # a budget counts from here
 
 
 def main() -> None:
+    # Idle threads sleep after a moment. If they spin, each wait costs a time slice once other programs need the cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     from shoal.cli.commands import app
     from shoal.errors import ShoalError
     from shoal.progress import printable
+    from shoal.signals import stopping_like_ctrl_c
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the console lacks must not end a run
     try:
-        app(prog_name="shoal")
+        with stopping_like_ctrl_c():
+            app(prog_name="shoal")
     except ShoalError as error:
         sys.exit(printable(f"Error: {error}"))
     except OSError as error:

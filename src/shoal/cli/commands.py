@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import shlex
+import signal
 import tempfile
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ from shoal import __version__
 from shoal.cli import STARTED
 from shoal.options import Options
 from shoal.progress import display, printable
+from shoal.signals import Stopped
 
 app = typer.Typer(
     help="Labelled data and a time budget in; a swarm-designed network and an honest test score out.",
@@ -27,7 +29,9 @@ def _option(panel: str, text: str, metavar: str | None = None, *names: str) -> A
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder of labelled data, a manifest or a table.")]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Kind = Annotated[str | None, _option("Data", "The kind of data. By default it is recognised.", "KIND")]
-Group = Annotated[str | None, _option("Data", "The subject column, or 'none'.", "COLUMN")]
+Group = Annotated[
+    str | None, _option("Data", "The subject column; 'folder' for each file's folder; or 'none'.", "COLUMN")
+]
 Folds = Annotated[str | None, _option("Data", "Cross-validate the whole search: K or 'subject'.", "K")]
 SplitSeed = Annotated[int, _option("Data", "Draws another split.", "N")]
 SkipBad = Annotated[bool, _option("Data", "Go on without files that can't be used.", None, "--skip-bad")]
@@ -38,7 +42,7 @@ Target = Annotated[list[str] | None, _option("Tables", "The column to predict; s
 Problem = Annotated[str | None, _option("Tables", "regression or classification.", "NAME")]
 Drop = Annotated[list[str] | None, _option("Tables", "A column to leave out.", "COLUMN")]
 Sheet = Annotated[str | None, _option("Tables", "The worksheet to read.", "NAME")]
-OrderBy = Annotated[str | None, _option("Tables", "Test on the rows that are latest by this column.", "COLUMN")]
+OrderBy = Annotated[str | None, _option("Tables", "Test on the latest rows by this column; or 'none'.", "COLUMN")]
 MetricName = Annotated[str | None, _option("Search", "What to optimise, such as mean_iou.", "NAME", "--metric")]
 Device = Annotated[str | None, _option("Hardware", "cpu, cuda, cuda:N or mps. By default the fastest.", "NAME")]
 
@@ -197,11 +201,16 @@ def _fit(data: Path, out: Path | None, options: Options) -> None:
         from shoal.api import fit_since
 
         run = fit_since(STARTED, data, out, options)
-    except KeyboardInterrupt:
-        print("Interrupted. The same command resumes the run.")
-        raise typer.Exit(130) from None
+    except KeyboardInterrupt as stop:
+        _say("Interrupted. The same command resumes the run.")
+        raise typer.Exit(128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)) from None
     from shoal.tasks import kind_named
 
     predictions = kind_named(run.metrics["kind"]).PREDICTIONS
-    print(printable(f"Report: {run.path / 'report.html'}"))
-    print(printable("Next: " + shlex.join(["shoal", "predict", str(run.path), str(data), "--out", predictions])))
+    _say(f"Report: {run.path / 'report.html'}")
+    _say("Next: " + shlex.join(["shoal", "predict", str(run.path), str(data), "--out", predictions]))
+
+
+def _say(text: str) -> None:
+    with display() as progress:
+        progress.say(text)

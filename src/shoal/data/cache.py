@@ -3,16 +3,21 @@
 import hashlib
 import math
 import threading
+import weakref
+import zlib
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal import __version__
-from shoal.files import read_json, write_json
+from shoal.errors import ShoalError
+from shoal.files import read_json, remove_files, sha256_of, write_json
+
+ARRAYS, PICTURES, INDEX = "arrays", "pictures", "index.json"  # all that a run's cache holds
 
 
 class Slot(NamedTuple):
@@ -24,8 +29,11 @@ class Slot(NamedTuple):
 class MappedFile:
     """A file's bytes. It pickles as its path, unless a cluster swaps in the bytes themselves."""
 
+    opened: ClassVar["weakref.WeakSet[MappedFile]"] = weakref.WeakSet()
+
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
+        self.opened.add(self)
 
     @classmethod
     def of_bytes(cls, named: tuple[str, NDArray[np.uint8]]) -> "MappedFile":
@@ -73,16 +81,42 @@ class CacheWriter:
 
 
 def remembered(folder: Path | None, key: list[Any], scan: Callable[[CacheWriter], dict[str, Any]]) -> dict[str, Any]:
-    """What `scan` returns as it fills the folder's "arrays". It runs again only when `key` has changed."""
+    """What `scan` returns as it fills the folder's arrays. It runs again if `key`, the readers or a byte changed."""
     if folder is None:
         return scan(CacheWriter(None))
-    path, key = folder / "index.json", [__version__, *key]
-    if path.exists() and (index := read_json(path))["key"] == key:
-        return index
-    path.unlink(missing_ok=True)
-    index = {"key": key, **scan(CacheWriter(folder / "arrays"))}
-    write_json(path, index)
+    key = [code_digest("data"), *key]
+    with suppress(OSError, ShoalError):
+        index = read_json(folder / INDEX)
+        if index.get("key") == key and index.get("checksum") == _checksum(folder / ARRAYS):
+            return index
+    index = {"key": key, **scan(CacheWriter(folder / ARRAYS)), "checksum": _checksum(folder / ARRAYS)}
+    write_json(folder / INDEX, index)
     return index
+
+
+def remove_cache(folder: Path) -> None:
+    """Its maps are let go first, since Windows can't delete a mapped file."""
+    for file in list(MappedFile.opened):
+        if file.path.parent == folder.absolute():
+            vars(file).pop("content", None)
+    with suppress(PermissionError):  # another program has one open; the next fit deletes it
+        remove_files(folder, (ARRAYS, PICTURES, INDEX))
+
+
+@cache
+def code_digest(*parts: str) -> str:
+    """Of these modules or packages of Shoal. In a cache's key, it retires what earlier code has made."""
+    places = [Path(__file__).parents[1] / part for part in parts]
+    files = [file for place in places for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
+    return hashlib.sha256("".join(map(sha256_of, files)).encode()).hexdigest()[:16]
+
+
+def _checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while part := file.read(2**22):
+            total = zlib.crc32(part, total)
+    return total
 
 
 def digest_of(path: Path) -> str:
@@ -92,7 +126,6 @@ def digest_of(path: Path) -> str:
             return "".join(digest_of(inner)[:8] for inner in sorted(path.glob("[!.]*")) if inner.is_file())
         if not path.is_file():  # a device or a pipe may never end
             return ""
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha256_of(path)
     except (OSError, ValueError):
         return ""

@@ -1,17 +1,14 @@
 """Lists labelled files, from a manifest or from a folder for each class."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shoal.data.folders import IsSample, walk_samples
-from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, refuse_group
+from shoal.data.manifest import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, refuse_group
 from shoal.data.names import one_spelling
+from shoal.data.subjects import are_labels, subjects_in_paths
 from shoal.errors import ShoalError, listing
 
-LABEL_COLUMNS = ("label", "class")
-_PERSON = re.compile(r"(sub|subj|subject|patient|signer|participant|person|human|user|s|p)[ _-]?\d+", re.IGNORECASE)
 _CLUTTER = ("", ".txt", ".md", ".db", ".ini")
 
 
@@ -46,39 +43,35 @@ def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing
             lambda name, *rest: Labelled(manifest.locate(name), name, *rest),
         )
     refuse_group(data, group)
-    return _from_folders(data, group is None, is_sample)
+    return _from_folders(data, group, is_sample)
 
 
-def _from_folders(root: Path, finds_people: bool, is_sample: IsSample) -> Listing[Labelled]:
-    found, strays, notes = [], [], []
+def _from_folders(root: Path, group: str | None, is_sample: IsSample) -> Listing[Labelled]:
+    found, within, strays, notes = [], [], [], []
     for path in walk_samples(root, lambda path: is_sample(path) or not path.is_dir()):
         name, folders = path.relative_to(root).as_posix(), path.relative_to(root).parts[:-1]
-        label, inner, *_ = [*(folder for folder in folders if folder.lower() not in SPLIT_WORDS), "", ""]
+        label, *inner = [folder for folder in folders if folder.lower() not in SPLIT_WORDS] or [""]
         split = next((SPLIT_WORDS[folder.lower()] for folder in folders if folder.lower() in SPLIT_WORDS), "")
         if label and is_sample(path):
-            found.append(Labelled(path, name, label, inner, split))
+            found.append(Labelled(path, name, label, "", split))
+            within.append(inner)
         elif is_sample(path):
             notes.append(f"Left out {path.name}, which is in no class's folder.")
         elif label and path.suffix.lower() not in _CLUTTER:
             strays.append(name)
     if strays:
         notes.append(f"Left out {len(strays)} file(s) of a type that is not read: {listing(strays, 5)}.")
-    labels, subjects = one_spelling([file.label for file in found]), one_spelling([file.subject for file in found])
-    if finds_people and _are_people(subjects) and not _are_people(labels):
-        notes.append("The folders within each class are taken as the subjects (--group none undoes that).")
-    else:
-        if any(subjects):
-            notes.append(
-                f"The first folders are the classes, and those within, such as {max(subjects)!r}, mean nothing. "
-                "If they are subjects or classes, list the files in a labels.csv with path, label and subject."
-            )
-        subjects = [""] * len(found)
+    labels, has_test = one_spelling([file.label for file in found]), any(file.split == "test" for file in found)
+    subjects, said = subjects_in_paths(within, [file.name for file in found], group, str(root), may_ask=not has_test)
+    if group is None and are_labels(subjects, labels):
+        subjects, said = [""] * len(found), []
+    if any(within) and not any(subjects):
+        said.append(
+            f"The first folders are the classes, and those within, such as {max(within)[0]!r}, mean nothing. "
+            "If they are subjects, add --group folder. If they are the classes, list the files in a labels.csv."
+        )
     files = [replace(file, label=a, subject=b) for file, a, b in zip(found, labels, subjects, strict=True)]
-    return Listing(files, [], notes)
-
-
-def _are_people(names: Sequence[str]) -> bool:
-    return bool(names) and all(map(_PERSON.fullmatch, names))
+    return Listing(files, [], notes + said)
 
 
 def list_inputs(source: Path, is_sample: IsSample) -> list[tuple[str, Path]]:

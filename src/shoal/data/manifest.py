@@ -2,18 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
 
 import pandas as pd
 
 from shoal.data.names import one_spelling
+from shoal.data.subjects import (
+    BY_FOLDER,
+    NO_GROUP,
+    Subjects,
+    are_labels,
+    people_columns,
+    subject_columns,
+    subjects_in_paths,
+)
 from shoal.data.tables import SUFFIXES, column_key, read_table, text_of
 from shoal.errors import ShoalError, listing, unknown
 
 PATH_COLUMNS = ("path", "image", "image_path", "file", "filename", "file_name", "filepath", "file_path")
-_PEOPLE = ("subject", "group", "patient", "signer", "participant", "person")
-SUBJECT_COLUMNS = tuple(name + ending for name in _PEOPLE for ending in ("", "_id", "id"))
+LABEL_COLUMNS = ("label", "class")
+MASK_COLUMNS = ("mask", "mask_path")
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
@@ -73,7 +82,7 @@ class Manifest:
         self, answers: Sequence[str], called: str, group: str | None, file: Callable[..., File]
     ) -> Listing[File]:
         """`file(path, answer, subject, split)` for each row that has a path and one of the `answers`."""
-        subjects, notes = self.subjects(group)
+        subjects, notes = self._subjects_of_files(group, answers if called == "label" else None)
         found = Listing[File](notes=notes)
         rows = zip(self.row_numbers, self.cells(PATH_COLUMNS), answers, subjects, self.splits(), strict=True)
         for number, name, answer, subject, split in rows:
@@ -84,27 +93,52 @@ class Manifest:
                 found.problems.append(f"{self.path.name}, row {number}: {lack}")
         return found
 
-    def subjects(self, group: str | None) -> tuple[list[str], list[str]]:
-        """Each row's subject, empty where unknown; and a note on where they come from."""
-        column = self.find(SUBJECT_COLUMNS) if group is None else column_key(group)
-        if column is None or column == "none":
-            return [""] * len(self._table), []
-        if column not in self._keys:
-            raise unknown(f"--group column of {self.path}:", group, [*filter(None, self._keys), "none"])
-        note = f"The column {column!r} is taken as the subject (--group none undoes that)."
-        return one_spelling(self.cells([column])), [note]
+    def subject_places(self, group: str | None, labels: Sequence[str] | None, is_table: bool) -> list[int]:
+        """The place of the subject's column, if there is one, and then those of other names for people."""
+        names = list(self._table.columns)
+        if group == NO_GROUP:
+            return []
+        if group is None:
+            unread = () if is_table else (*PATH_COLUMNS, *LABEL_COLUMNS, *MASK_COLUMNS)
+            free = [place for place, key in enumerate(self._keys) if key and key not in ("split", *unread)]
+
+            def cells(place: int) -> "pd.Series":
+                return self._table.iloc[:, free[place]]
+
+            found = subject_columns([names[place] for place in free], cells, labels, str(self.path), is_table)
+            return [free[place] for place in found]
+        if column_key(group) not in self._keys:
+            raise unknown(f"--group column of {self.path}:", group, [*filter(None, self._keys), NO_GROUP])
+        named = self._keys.index(column_key(group))
+        return [named, *(place for place in people_columns(names) if place != named)]
+
+    def subjects(self, place: int) -> Subjects:
+        note = f"The column {self._keys[place]!r} is taken as the subject (--group names another, or none)."
+        return Subjects(one_spelling(self.cells([self._keys[place]])), [note])
 
     def splits(self) -> list[str]:
-        """Each row's train, val or test; empty where Shoal is to choose."""
+        """Each row's train, val or test; empty where Shoal is to choose. If all are train, there is to be no test."""
         if self.find(["split"]) is None:
             return [""] * len(self._table)
         cells = self.cells(["split"])
         for number, cell in zip(self.row_numbers, cells, strict=True):
             if cell and cell.lower() not in SPLIT_WORDS:
                 raise ShoalError(f"{self.path}, row {number}: the split is {cell!r}. Write train, val or test.")
-        return [SPLIT_WORDS.get(cell.lower(), "") for cell in cells]
+        splits = [SPLIT_WORDS.get(cell.lower(), "") for cell in cells]
+        return ["all"] * len(splits) if set(splits) == {"train"} else splits
+
+    def _subjects_of_files(self, group: str | None, labels: Sequence[str] | None) -> Subjects:
+        may_be_column = group != BY_FOLDER or BY_FOLDER in self._keys
+        if may_be_column and (places := self.subject_places(group, labels, is_table=False)):
+            return self.subjects(places[0])
+        paths = [PurePosixPath(cell.replace("\\", "/")) for cell in self.cells(PATH_COLUMNS)]
+        folders = [path.parent.parts[-1:] if group == BY_FOLDER else path.parent.parts[-3:] for path in paths]
+        if len(set(folders)) == 1:
+            folders = [()] * len(paths)
+        found = subjects_in_paths(folders, [path.name for path in paths], group, str(self.path), may_ask=False)
+        return Subjects([""] * len(paths), []) if group is None and are_labels(found.names, labels) else found
 
 
 def refuse_group(folder: Path, group: str | None) -> None:
-    if group and group.lower() != "none":
+    if group not in (None, NO_GROUP, BY_FOLDER):
         raise ShoalError(f"--group {group} names a column, but {folder} has no labels.csv. Add one that has it.")

@@ -1,29 +1,46 @@
-"""What every kind of data says about its samples, so that they can be split and scored honestly."""
+"""What every kind of data says about its samples, so that they can be split and scored honestly.
+
+Samples that share a source must not be on both sides of a split. A source is a subject, an original with its copies, or
+a piece of ground.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal.data.copies import Signatures, near_copies
+from shoal.data.ground import Footprints
 from shoal.errors import ShoalError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Indices = NDArray[np.intp]
 
 MOST_NAMED = 1000  # problems in one message
+LARGEST_GROUND, LARGEST_BLOCK = 1 / 4, 1 / 10  # of the samples: connected ground past the first is cut into the second
 
 
 @dataclass(frozen=True)
 class Samples:
     names: Sequence[str]
     subjects: Sequence[str]  # empty where unknown
-    splits: Sequence[str]  # the user's own "train", "val" or "test"; empty where Shoal is to choose
-    inputs: Sequence[str]  # a digest of each input: equal for copies
+    splits: Sequence[str]  # the user's own "train", "val", "test" or "all"; empty where Shoal is to choose
+    inputs: Sequence[str]  # a digest of each input
     labels: Sequence[str]  # a digest of each label
     strata: Sequence[int]  # each split should get its share of every stratum
     order: NDArray[np.float64] | None = None  # with a time for each sample, the latest are tested on
     called: str = "path"  # what the names are
+    # Equal for exact copies: the input's digest, that and the label's, or empty for what may well be equal by chance.
+    # Without them, every equal input is a copy.
+    copy_keys: Sequence[str] | None = None
+    signatures: Signatures | None = None
+    footprints: Footprints | None = None
+    categories: Sequence[NDArray[Any]] = ()  # a code for each sample, or -1; training should see each code
 
     def __len__(self) -> int:
         return len(self.names)
@@ -32,23 +49,87 @@ class Samples:
     def has_subjects(self) -> bool:
         return any(self.subjects)
 
+    @property
+    def keys(self) -> Sequence[str]:
+        return self.inputs if self.copy_keys is None else self.copy_keys
+
+    @cached_property
+    def originals(self) -> Indices:
+        """A number for each sample, shared by an original and its exact or altered copies."""
+        everyone, firsts = np.arange(len(self)), first_alike(self.keys)
+        if self.signatures is None:
+            return firsts
+        distinct = np.flatnonzero(first_alike(self.inputs) == everyone)
+        near = near_copies(self.signatures, distinct, np.array(self.strata))
+        return _components(len(self), np.column_stack([everyone, firsts]), near) if len(near) else firsts
+
     @cached_property
     def units(self) -> Indices:
-        """A number for each sample, shared by all that a subject or a copy ties together."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
+        """A number for each sample, shared by those that are dealt out together, and that a score takes as one.
 
-        everyone = np.arange(len(self))
-        ties = np.concatenate([first_alike(self.subjects), first_alike(self.inputs)])
-        graph = coo_array((np.ones(len(ties)), (np.tile(everyone, 2), ties)), shape=(len(self), len(self)))
-        return connected_components(graph, directed=False)[1].astype(np.intp)
+        A subject is one unit, whatever it shares with another. Elsewhere copies and ground make the units.
+        """
+        everyone, free = np.arange(len(self)), np.ones(len(self), dtype=bool)
+        ties = []
+        if self.has_subjects:
+            free = np.array(self.subjects) == ""
+            ties.append(np.column_stack([everyone, first_alike(self.subjects)]))
+        for ground in self._connected_ground(free):
+            assert self.footprints
+            is_large = len(ground) > LARGEST_GROUND * len(self)
+            blocks = self.footprints.blocks(ground, LARGEST_BLOCK * len(self)) if is_large else [ground]
+            free[ground] = len(blocks) == 1  # or copies would chain its blocks together again
+            ties += [np.column_stack([block, np.full_like(block, block[0])]) for block in blocks]
+        rows = np.flatnonzero(free)
+        _, firsts, which = np.unique(self.originals[rows], return_index=True, return_inverse=True)
+        return _components(len(self), *ties, np.column_stack([rows, rows[firsts][which]]))
+
+    def sharing_a_source(self, held: Indices) -> NDArray[np.bool_]:
+        """For each sample, whether it is one of these, a copy of one, or on the ground of one."""
+        marks = np.zeros(len(self))
+        marks[held] = 1
+        return np.asarray(self._sources @ (self._sources.T @ marks) > 0)
 
     def copies(self) -> list[list[int]]:
-        """Each set of samples with one input."""
-        firsts, sets = first_alike(self.inputs), dict[int, list[int]]()
-        for index in np.flatnonzero(np.bincount(firsts)[firsts] > 1).tolist():
-            sets.setdefault(int(firsts[index]), []).append(index)
+        """Each original with its copies."""
+        sets = dict[int, list[int]]()
+        for index in np.flatnonzero(np.bincount(self.originals)[self.originals] > 1).tolist():
+            sets.setdefault(int(self.originals[index]), []).append(index)
         return list(sets.values())
+
+    @cached_property
+    def _sources(self) -> "csr_array":
+        """(samples, sources): each original, each place, and the ground that each two places share."""
+        from scipy.sparse import csr_array, hstack
+
+        blocks = [_one_hot(self.originals)]
+        if self.footprints:
+            places, overlaps = _one_hot(self.footprints.places), self.footprints.overlaps
+            blocks += [places, places[:, overlaps[:, 0]] + places[:, overlaps[:, 1]]]
+        return csr_array(hstack(blocks))
+
+    def _connected_ground(self, among: NDArray[np.bool_]) -> list[Indices]:
+        if self.footprints is None:
+            return []
+        places, rows = self.footprints.places, np.flatnonzero(among)
+        grounds = _components(places.max() + 1, self.footprints.overlaps)[places[rows]]
+        parts = np.split(rows[grounds.argsort(kind="stable")], np.bincount(grounds).cumsum())
+        return [part for part in parts if len(part) > 1]
+
+
+def _components(count: int, *pairs: Indices) -> Indices:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    starts, ends = np.concatenate(pairs).T
+    graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.intp)
+
+
+def _one_hot(numbers: Indices) -> "csr_array":
+    from scipy.sparse import csr_array
+
+    return csr_array((np.ones(len(numbers)), numbers, np.arange(len(numbers) + 1)))
 
 
 def first_alike(keys: Sequence[str]) -> Indices:

@@ -50,9 +50,13 @@ class BiLSTM(nn.Module):
         logits: Tensor = self.head(self.dropout(self._pooled(states)))
         return logits.float()
 
-    def loss(self, x: Tensor, labels: Tensor, smoothing: float = 0.0, class_weights: Tensor | None = None) -> Tensor:
+    @property
+    def output_biases(self) -> list[Tensor]:
+        return [self.head.bias]
+
+    def loss(self, x: Tensor, labels: Tensor) -> Tensor:
         """`labels` are class numbers, or rows of probabilities."""
-        return functional.cross_entropy(self.logits(x), labels, class_weights, label_smoothing=smoothing)
+        return functional.cross_entropy(self.logits(x), labels)
 
     def cost(self, frames: int) -> float:
         """Of reading one clip, in multiply-adds."""

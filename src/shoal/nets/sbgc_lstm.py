@@ -87,15 +87,11 @@ class SBGCLSTM(nn.Module):
         answers = [head(self.dropout(part).flatten(0, 1)) for head, part in zip(self.heads, features, strict=True)]
         return torch.stack(answers).view(*features.shape[:3], -1)
 
-    def loss(
-        self,
-        x: Tensor,
-        labels: Tensor,
-        spread: float = 0.01,
-        focus: float = 0.001,
-        smoothing: float = 0.0,
-        class_weights: Tensor | None = None,
-    ) -> Tensor:
+    @property
+    def output_biases(self) -> list[Tensor]:
+        return [head.get_parameter("biases" if isinstance(head, FuzzyHead) else "bias") for head in self.heads]
+
+    def loss(self, x: Tensor, labels: Tensor, spread: float = 0.01, focus: float = 0.001) -> Tensor:
         """Both heads' cross-entropy at every step, and two terms on attention, weighted by lambda and beta.
 
         `labels` are class numbers, or rows of probabilities.
@@ -103,9 +99,7 @@ class SBGCLSTM(nn.Module):
         reading = self.read(x)
         logits = self.logits(reading.features).float()
         steps = 2 * logits.shape[1]
-        loss = steps * functional.cross_entropy(
-            logits.flatten(0, 2), torch.cat([labels] * steps), class_weights, label_smoothing=smoothing
-        )
+        loss = steps * functional.cross_entropy(logits.flatten(0, 2), torch.cat([labels] * steps))
         for a in reading.attention:
             loss = loss + spread * ((1 - a.mean(dim=0)) ** 2).sum(dim=-1).mean()  # every joint gets attention
             loss = loss + focus * (a.sum(dim=-1) ** 2).mean()  # few joints at a time

@@ -115,6 +115,10 @@ class ColumnGraph(nn.Module):
         """(2, n, outputs): the global and the local head."""
         return self.network.logits(self.network.read(x.float()[:, None, :, None]).features)[:, 0]
 
+    @property
+    def output_biases(self) -> list[Tensor]:
+        return self.network.output_biases
+
     def connect(self, x: Tensor) -> None:
         """Join strongly correlated features, and all others by the tree of their strongest correlations."""
         strength = np.atleast_2d(torch.corrcoef(x.T).nan_to_num().abs().cpu().numpy())

@@ -37,6 +37,10 @@ class WaveletNetwork(nn.Module):
         """(n, inputs) -> (copies, n, outputs)"""
         return torch.baddbmm(self.bias.view(self.copies, 1, -1), self.hidden(x), self.weights)
 
+    @property
+    def output_biases(self) -> list[Tensor]:
+        return [self.bias]
+
     def hidden(self, x: Tensor) -> Tensor:
         h = x.to(self.weights.dtype).expand(self.copies, -1, -1)
         for layer in self.layers:

@@ -5,7 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from shoal.files import read_json, write_bytes
+from shoal.files import read_json
+from shoal.outputs import run_output
 from shoal.progress import clock_face, figure
 from shoal.report import charts
 from shoal.report.scores import score_tables
@@ -18,7 +19,7 @@ def write_report(run: Path) -> Path:
     """Whatever an unfinished run or an earlier release did not save is left out."""
     folder = RunFolder(run)
     plan, trials = folder.read_plan(), read_trials(run / "study.db")
-    metrics, evidence, clock = (_if_saved(path) for path in (folder.metrics, folder.evidence, folder.clock))
+    metrics, evidence, clock = _if_saved(folder.metrics), _if_saved(folder.evidence), folder.read_clock()
     environment = Environment(loader=PackageLoader("shoal.report", "."), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(figure=figure, clock_face=clock_face, drawn=charts.drawn)
     page = environment.get_template("report.html.jinja").render(
@@ -31,7 +32,8 @@ def write_report(run: Path) -> Path:
         trials=trial_rows(plan, trials),
         command=command_of(plan, metrics),
     )
-    write_bytes(run / "report.html", page.encode(errors="replace"))
+    with run_output(run / "report.html") as partial:
+        partial.write_bytes(page.encode(errors="replace"))
     return run / "report.html"
 
 

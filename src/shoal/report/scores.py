@@ -10,6 +10,8 @@ MOST_SUBJECTS = 300
 
 
 def score_tables(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
+    if not metrics["samples"]:
+        return []
     header, *rows = class_table(metrics)
     is_classes = header[0] == "class"
     if is_classes and len(rows) > 12:

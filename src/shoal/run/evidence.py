@@ -21,7 +21,12 @@ def save_test(home: Path, tallies: Tallies, explanation: Explanation) -> None:
 
 
 def is_tested(home: Path) -> bool:
-    return (home / EXPLAINED).exists()
+    """Whether its test is on the disk, and whole."""
+    try:
+        np.load(home / TALLIES)
+        return "exhibits" in read_json(home / EXPLAINED)
+    except (OSError, ValueError, EOFError):
+        return False
 
 
 def pooled_tests(splits: Sequence[Split], folder: RunFolder) -> tuple[Indices, Tallies]:
@@ -36,7 +41,6 @@ def write_evidence(task: Task, splits: Sequence[Split], folder: RunFolder) -> No
     homes = [folder.home_of(index, len(splits)) for index in range(len(splits))]
     if all(map(is_tested, homes)):
         tested, tallies = pooled_tests(splits, folder)
+        shown = task.exhibits(tallies, tested) if len(tested) else []
         explained = read_json(homes[-1] / EXPLAINED)["exhibits"] or read_json(homes[0] / EXPLAINED)["exhibits"]
-        write_json(
-            folder.evidence, {"exhibits": [*(one.saved() for one in task.exhibits(tallies, tested)), *explained]}
-        )
+        write_json(folder.evidence, {"exhibits": [*(one.saved() for one in shown), *explained]})

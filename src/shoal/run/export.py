@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal.errors import ShoalError
-from shoal.files import write_bytes, write_json
+from shoal.files import write_json
+from shoal.outputs import run_output
 from shoal.run.saved_model import load_model, model_folder
 from shoal.tasks.contract import Graph
 
@@ -27,7 +28,8 @@ def export_model(run: Path) -> Path:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ShoalError(f"Nothing was written: torch can't convert this network to ONNX ({cause[:300]}).") from error
     _check(graph, content)
-    write_bytes(folder / "model.onnx", content)
+    with run_output(folder / "model.onnx") as partial:
+        partial.write_bytes(content)
     write_json(folder / "model.json", {**spec, "onnx": _described(graph)})
     return folder / "model.onnx"
 

@@ -1,9 +1,8 @@
 """The run folder: who may write to it, and whether it may be resumed."""
 
 import errno
-import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +10,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from shoal import __version__
+from shoal.data.cache import remove_cache
 from shoal.errors import ShoalError, listing
 from shoal.files import read_json
 from shoal.options import Options, flag
+from shoal.run import migrations
+from shoal.run.migrations import FORMAT
 
-FORMAT = 1
 LOCK = "shoal.lock"
 
 
@@ -43,6 +45,10 @@ class RunFolder:
     def cache(self) -> Path:
         return self.path / "cache"
 
+    @property
+    def sources(self) -> Path:
+        return self.path / "sources.npz"
+
     def home_of(self, search: int, searches: int) -> Path:
         """The last search is the run's own, and any before it are folds."""
         return self.path if search == searches - 1 else self.path / "folds" / str(search + 1)
@@ -50,7 +56,14 @@ class RunFolder:
     def read_plan(self) -> dict[str, Any]:
         if not self.plan.exists():
             raise ShoalError(f"{self.path} is not a run: it has no plan.json.")
-        return read_versioned(self.plan)
+        return migrations.plan(read_versioned(self.plan), self.path)
+
+    def read_clock(self) -> dict[str, Any]:
+        """Without it, the time that was spent is forgiven."""
+        try:
+            return read_json(self.clock)
+        except (OSError, ShoalError):
+            return {"seconds": 0.0}
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -64,6 +77,7 @@ class RunFolder:
         except Timeout:
             raise ShoalError(f"Another fit is working on {self.path}. Wait for it, or choose another --out.") from None
         try:
+            self._remove_leftovers()
             self.cache.mkdir(exist_ok=True)
             yield
         except Exception as error:
@@ -75,7 +89,7 @@ class RunFolder:
         finally:
             never_began = not self.plan.exists()
             if never_began:
-                shutil.rmtree(self.cache, ignore_errors=True)
+                remove_cache(self.cache)
             lock.release()
             with suppress(OSError):
                 for path in [self.path / LOCK, *created] if never_began else []:
@@ -90,6 +104,24 @@ class RunFolder:
                 f"{self.path} was started with other options: {changes}. Only the budget and the hardware "
                 "may change when a run is resumed. Choose another --out."
             )
+
+    def check_data(self, fingerprint: str, columns: Sequence[str]) -> None:
+        plan = self.read_plan()
+        if plan["fingerprint"] == fingerprint and plan["columns"] in (None, list(columns)):
+            return
+        remove_cache(self.cache)
+        started_by = plan["versions"]["shoal"]
+        reading = "" if started_by == __version__ else f", or Shoal {started_by} read it in another way"
+        raise ShoalError(
+            f"{self.path} was started on other data than this{reading}. The run is unchanged. Choose another --out."
+        )
+
+    def _remove_leftovers(self) -> None:
+        """Of a fit that was killed as it wrote."""
+        for home in (self.path, *self.path.glob("folds/*")):
+            for folder in (home, home / "checkpoints", home / "cache"):
+                for leftover in filter(Path.is_file, folder.glob(".*.partial")):
+                    leftover.unlink()
 
     def _refuse_a_strangers(self) -> None:
         if self.path.is_file():

@@ -1,6 +1,7 @@
 """Reads and splits the data, and says what was found. It is all of `inspect` and the start of `fit`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from shoal.data.samples import Indices
@@ -16,7 +17,11 @@ class Inspection:
     kind: str
     task: Task
     splits: list[Split]  # one; with --folds, one a fold and then one for the model that is kept
-    notes: list[str]
+    data_notes: list[str]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return self.data_notes + weaknesses(self.task.samples, self.splits[0])
 
     def __str__(self) -> str:
         first, *rest = self.task.summary()
@@ -54,4 +59,4 @@ def inspect_data(data: Data, options: Options, cache: Path | None, progress: Pro
         splits = outer_splits(task.samples, options.folds, options.split_seed)
         if any(task.samples.splits):
             notes.append("--folds tests on every sample, so your own split is not used.")
-    return Inspection(kind, task, splits, notes + weaknesses(task.samples, splits[0]))
+    return Inspection(kind, task, splits, notes)

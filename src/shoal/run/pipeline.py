@@ -3,72 +3,84 @@
 import platform
 import shutil
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from math import inf
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
 
 from shoal import __version__
-from shoal.data.split import Split, copied_into_test
-from shoal.errors import ShoalError
+from shoal.data.cache import remove_cache
+from shoal.data.split import Split, leaked_into_test
 from shoal.files import read_json, write_csv, write_json
 from shoal.options import Options
 from shoal.optuna.quiet import quiet_optuna
+from shoal.outputs import run_output
 from shoal.progress import Progress
 from shoal.run.evidence import is_tested, pooled_tests, save_test, write_evidence
-from shoal.run.folder import FORMAT, RunFolder
+from shoal.run.folder import RunFolder
 from shoal.run.inspection import Inspection, inspect_data
-from shoal.run.saved_model import load_model, publish_model, stage_model
-from shoal.run.scores import metric_named, rows, summarise
+from shoal.run.migrations import FORMAT, upgrade_run
+from shoal.run.recovery import recover
+from shoal.run.saved_model import discard_staged, load_model, publish_model, stage_model
+from shoal.run.saved_splits import named_splits, planned_splits
+from shoal.run.scores import beside_trivial, metric_named, rows, summarise
+from shoal.run.seen import record_seen
 from shoal.run.workforce import executors
 from shoal.search.budget import Budget, Clock
-from shoal.search.checkpoints import Checkpoints
 from shoal.search.context import Context
 from shoal.search.contract import Member
 from shoal.search.coordinator import Coordinator
 from shoal.search.executors import Executor
 from shoal.search.final import Finisher, best_so_far
-from shoal.search.ledger import Ledger
 from shoal.search.proposer import Proposer, check_swarm, within
-from shoal.search.trials import Trials
+from shoal.search.trials import Trials, opened_trials
 from shoal.tasks.contract import Data, Setup
 from shoal.training.hardware import Hardware
 
 CLOSING_SECONDS = 1.8  # to write the scores and the report, which may take a tenth of a short budget
 SAVING_SECONDS = 0.3  # to save a network and reload it
+MANY_FAILURES = 0.25  # of the trials
 
 
 def run_fit(data: Data, folder: RunFolder, options: Options, started: float, progress: Progress) -> None:
-    """The folder must be claimed. `started` is when the command began, by `time.monotonic`."""
+    """The folder must be claimed. `started` is when the command began, by `clock.now`."""
     hardware = Hardware.choose(options.device)
     if options.swarm:
         check_swarm(options.swarm)
-    clock = Clock(started)
-    if folder.plan.exists():
+    clock, is_resumed = Clock(started), folder.plan.exists()
+    if is_resumed:
         folder.check_options(options)
-        clock.earlier = read_json(folder.clock)["seconds"] if folder.clock.exists() else 0.0
-    if options.time:
+        clock.earlier = folder.read_clock()["seconds"]
+    has_more_to_do = not folder.metrics.exists() or options.exceeds(read_json(folder.metrics))
+    if options.time and has_more_to_do:
         progress.seconds_left = lambda: (options.time or 0.0) - clock.now()
     inspection = inspect_data(data, options, folder.cache, progress)
-    if folder.plan.exists() and folder.read_plan()["fingerprint"] != inspection.task.fingerprint:
-        shutil.rmtree(folder.cache)
-        raise ShoalError(f"{folder.path} was started on other data than this. Choose another --out.")
+    if is_resumed:
+        task = inspection.task
+        folder.check_data(task.fingerprint, task.column_names)
+        inspection = replace(inspection, splits=planned_splits(task.samples, inspection.splits, folder.read_plan()))
+        upgrade_run(folder.path)
     progress.say(str(inspection))
-    if folder.metrics.exists() and not options.exceeds(read_json(folder.metrics)["budget"]):
-        progress.say(f"{folder.path} is finished. Give it a larger budget to go on.")
-        write_evidence(inspection.task, inspection.splits, folder)
-    else:
-        verb = "Resuming" if folder.plan.exists() else "Starting"
-        progress.say(f"{verb} {folder.path} on {'Ray' if options.ray else hardware}.")
+    if has_more_to_do:
+        progress.say(
+            f"{'Resuming' if is_resumed else 'Starting'} {folder.path} on {'Ray' if options.ray else hardware}."
+        )
         progress.show("preparing")
         with quiet_optuna():
+            if is_resumed:
+                recover(folder, len(inspection.splits), metric_named(inspection.task, options.metric), clock, progress)
             _Fit(name_of(data), inspection, folder, options, clock, progress).run()
-    shutil.rmtree(folder.cache, ignore_errors=True)
+    else:
+        load_model(folder.path, options.device)  # or a damaged model would pass for a finished one
+        progress.say(f"{folder.path} is finished. Give it a larger budget to go on.")
+        write_evidence(inspection.task, inspection.splits, folder)
+    remove_cache(folder.cache)
 
 
 def name_of(data: Data) -> str:
@@ -88,39 +100,58 @@ class _Fit:
         self.task, self.splits = self.inspection.task, self.inspection.splits
         self.metric = metric_named(self.task, self.options.metric)
         self.swarm = self.options.swarm or self.task.default_swarm
-        earlier = self.folder.read_plan()["choices"] if self.folder.plan.exists() else None
-        self.prepared = self.task.prepare(
-            Setup(earlier, self.splits, self.folder.path, self.folder.cache), self.progress
-        )
+        self._prepare(self.folder.read_plan()["choices"] if self.folder.plan.exists() else None, self.splits[0])
         if self.prepared.has_learned:
             self.splits = [replace(split, folds=split.folds[:1]) for split in self.splits]
         for note in self.prepared.notes:
             self.progress.say(f"Note: {note}")
         self._clocked = -inf
-        self._earlier_phases = read_json(self.folder.clock).get("phases", {}) if self.folder.clock.exists() else {}
+        self._earlier_phases = self.folder.read_clock().get("phases", {})
 
     def run(self) -> None:
         if not self.folder.plan.exists():
             write_json(self.folder.plan, self._plan())
-        with executors(self.prepared.trainer, self.options) as (searching, training):
-            results = [self._fold(index, searching, training) for index in range(len(self.splits))]
+        results = []
+        with ExitStack() as workforce:
+            for index, split in enumerate(self.splits):
+                if index and not self.prepared.fits_every_split:
+                    workforce.close()
+                    self._prepare(self.prepared.choices, split)
+                if index == 0 or not self.prepared.fits_every_split:
+                    searching, training = workforce.enter_context(executors(self.prepared.trainer, self.options))
+                results.append(self._fold(index, searching, training))
+        self._write_results(results)
+
+    def _prepare(self, choices: Mapping[str, Any] | None, split: Split) -> None:
+        setup = Setup(choices, self.splits, split, self.folder.path, self.folder.cache)
+        self.prepared = self.task.prepare(setup, self.progress)
+
+    def _write_results(self, results: Sequence[Mapping[str, Any]]) -> None:
+        task, metric, kept = self.task, self.metric, results[-1]
         tested, tallies = pooled_tests(self.splits, self.folder)
-        copies = np.concatenate([copied_into_test(self.task.samples, split) for split in self.splits])
-        kept = results[-1]
-        guess, guessed = self.task.trivial(self.splits[-1].final, tallies, tested)
-        write_evidence(self.task, self.splits, self.folder)
+        leaked = np.concatenate([leaked_into_test(task.samples, split) for split in self.splits])
+        metrics = summarise(task, metric, tested, tallies, leaked)
+        write_evidence(task, self.splits, self.folder)
+        if len(tested):
+            metrics["trivial"], warnings = beside_trivial(task, metric, self.splits[-1].final, tested, tallies)
+            metrics["warnings"][:0] = warnings
+            with run_output(self.folder.path / "test_predictions.csv") as partial:
+                write_csv(partial, rows(task, metric, tested, tallies))
+        trials = sum(result["trials"] for result in results)
+        if (
+            len(causes := [cause for result in results for cause in result.get("failures", [])])
+            > MANY_FAILURES * trials
+        ):
+            metrics["warnings"].append(f"{len(causes)} of {trials} trials failed, most with {mode(causes)}")
         finishes = read_json(self.folder.metrics)["finishes"] if self.folder.metrics.exists() else 0
-        write_csv(self.folder.path / "test_predictions.csv", rows(self.task, self.metric, tested, tallies))
         self._save_clock()
-        metrics = {
-            **summarise(self.task, self.metric, tested, tallies, copies),
-            "trivial": {"guess": guess, self.metric.name: self.metric.score(guessed)},
-            "validation": {self.metric.name: kept["validation"]},
-            "default_validation": {self.metric.name: kept["default_validation"]},
+        metrics |= {
+            "validation": {metric.name: kept["validation"]},
+            "default_validation": {metric.name: kept["default_validation"]},
             "winners": kept["winners"],
             "findings": kept["findings"],
             "kind": self.inspection.kind,
-            "trials": sum(result["trials"] for result in results),
+            "trials": trials,
             "folds": len(self.splits) - 1 or None,
             "notes": [
                 *self.inspection.notes,
@@ -140,13 +171,13 @@ class _Fit:
         label = ""
         if self.options.folds:
             label = "all data, " if is_last else f"fold {index + 1} of {len(self.splits) - 1}, "
-        with self._trials(home) as trials:
+        with opened_trials(home, self.metric) as trials:
             notes = trials.ledger.notes
             if notes.get("result", {}).get("budget") != self.options.budget() or not is_tested(home):
                 context = self._context(trials, split, len(self.splits) - index, label)
                 try:
                     trials.ledger.note("result", self._search_and_test(context, home, searching, training))
-                except KeyboardInterrupt:
+                except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the second
                     self._keep_best(home, split)
                     raise
             publish_model(home)
@@ -176,6 +207,7 @@ class _Fit:
                 for n, m in zip(verdict.numbers, verdict.members, strict=True)
             ],
             "trials": len(context.trials.ledger.trials),
+            "failures": context.trials.failures(),
             "notes": verdict.notes,
             "findings": list(explanation.lines),
         }
@@ -208,8 +240,9 @@ class _Fit:
     def _keep_best(self, home: Path, split: Split) -> None:
         """After Ctrl-C. The model is not tested, since the run is not finished; a tested one is not replaced."""
         self._save_clock()
-        with self._trials(home) as trials:
+        with opened_trials(home, self.metric) as trials:
             members = best_so_far(trials)
+        discard_staged(home)
         if self.folder.metrics.exists():
             self.progress.say(f"The tested model in {self.folder.path} is unchanged.")
         elif members:
@@ -222,12 +255,6 @@ class _Fit:
         else:
             self.progress.say("No trial had been saved yet, so there is no model.")
 
-    @contextmanager
-    def _trials(self, home: Path) -> Iterator[Trials]:
-        checkpoints = Checkpoints(home / "checkpoints")
-        with closing(Ledger(home / "study.db", self.metric.higher_is_better)) as ledger:
-            yield Trials(ledger, checkpoints, self.metric)
-
     def _save_clock(self) -> None:
         self._clocked = self.clock.now()
         spent = self.progress.spent()
@@ -235,15 +262,13 @@ class _Fit:
         write_json(self.folder.clock, {"seconds": self._clocked, "phases": phases + Counter(self._earlier_phases)})
 
     def _plan(self) -> dict[str, Any]:
-        names = self.task.samples.names
         space = self.task.space(self.prepared, self.splits[-1].folds[0].train)
-        splits = [{"train": s.folds[0].train, "validation": s.folds[0].validation, "test": s.test} for s in self.splits]
-        named = [{part: [names[index] for index in indices] for part, indices in split.items()} for split in splits]
         libraries = {name: version(name) for name in ("torch", "optuna", "numpy")}
         return {
             "shoal_format": FORMAT,
             "kind": self.inspection.kind,
             "fingerprint": self.task.fingerprint,
+            "columns": list(self.task.column_names),
             "summary": self.task.summary(),
             "classes": list(self.task.classes),
             "data": self.data_name,
@@ -256,7 +281,6 @@ class _Fit:
             "choices": self.prepared.choices,
             "space": within(space, self.prepared.trainer, self.options.max_params).describe(),
             "versions": {"shoal": __version__, "python": platform.python_version(), **libraries},
-            "split": named[-1],
-            "folds": named[:-1],
-            "inputs": sorted({self.task.samples.inputs[index] for index in self.splits[-1].seen}),
+            **named_splits(self.task.samples, self.splits),
+            **record_seen(self.task.samples, self.splits[-1].seen, self.folder),
         }

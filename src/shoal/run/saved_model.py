@@ -8,12 +8,16 @@ from typing import Any
 
 from shoal import __version__
 from shoal.errors import ShoalError
-from shoal.files import write_bytes, write_json
-from shoal.run.folder import FORMAT, read_versioned
+from shoal.files import remove_files, write_bytes, write_json
+from shoal.outputs import remove_output
+from shoal.run import migrations
+from shoal.run.folder import read_versioned
+from shoal.run.migrations import FORMAT
 from shoal.tasks import kind_named
 from shoal.tasks.contract import Model
 
 STAGED, REPLACED = ".model.partial", ".model.old"
+MODEL_FILES = ("model.json", "model.safetensors")
 SEAL = "model.json"  # the key, in the weights' metadata, of the digest of what describes them
 LARGEST_SIZE = 10_000  # of a width, a depth or a length in an architecture
 
@@ -23,7 +27,8 @@ def stage_model(model: Model, kind: str, metric: str, run: Path) -> Path:
     import safetensors.torch
 
     folder = run / STAGED
-    folder.mkdir(exist_ok=True)
+    discard_staged(run)
+    folder.mkdir()
     spec = {"shoal_format": FORMAT, "shoal_version": __version__, "kind": kind, "metric": metric, **model.spec()}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.tensors().items()}
     weights = safetensors.torch.save(tensors, {SEAL: _digest(spec)})
@@ -33,13 +38,27 @@ def stage_model(model: Model, kind: str, metric: str, run: Path) -> Path:
 
 
 def publish_model(run: Path) -> None:
-    """Swap in the staged model, if there is one. Its two files change together."""
-    if (run / STAGED).exists():
-        if (run / "model").exists():
-            shutil.rmtree(run / REPLACED, ignore_errors=True)
-            (run / "model").rename(run / REPLACED)
-        (run / STAGED).rename(run / "model")
-    shutil.rmtree(run / REPLACED, ignore_errors=True)
+    """Swap in the staged model, if there is one. Its two files change together, and the user's own move over."""
+    current, staged, replaced = run / "model", run / STAGED, run / REPLACED
+    if (staged / "model.json").exists():
+        if current.exists():
+            _retire(replaced, current)
+            current.rename(replaced)
+        staged.rename(current)
+    _retire(replaced, current)
+
+
+def discard_staged(run: Path) -> None:
+    shutil.rmtree(run / STAGED, ignore_errors=True)
+
+
+def _retire(replaced: Path, current: Path) -> None:
+    if replaced.exists() and current.exists():
+        remove_output(replaced / "model.onnx")  # which is the old model's
+        for path in replaced.iterdir():
+            if path.name not in MODEL_FILES:
+                path.rename(current / path.name)
+        remove_files(replaced, MODEL_FILES)
 
 
 def model_folder(run: Path) -> Path:
@@ -47,6 +66,8 @@ def model_folder(run: Path) -> Path:
     for folder in (run / "model", run / REPLACED, run):
         if (folder / "model.json").is_file():
             return folder
+    if (run / "metrics.json").exists():
+        raise ShoalError(f"{run} has lost its model. Restore it, or run its `shoal fit` command with a larger budget.")
     if (run / "plan.json").exists():
         raise ShoalError(f"{run} has no model yet. Run its `shoal fit` command again to finish it.")
     raise ShoalError(
@@ -68,7 +89,9 @@ def load_model(run: Path, device: str | None = None) -> tuple[Model, dict[str, A
             seal = (file.metadata() or {}).get(SEAL)  # releases before 0.3 wrote none
         if seal not in (None, _digest(spec)) or not _is_buildable(spec["members"]):
             raise ValueError("model.json has been changed")
-        return kind_named(spec["kind"]).restore(spec, safetensors.torch.load(weights), device), spec
+        return kind_named(spec["kind"]).restore(
+            migrations.model_spec(spec), safetensors.torch.load(weights), device
+        ), spec
     except ShoalError:
         raise
     except Exception as error:  # whatever a wrong value sets off in building the networks

@@ -8,10 +8,11 @@ import numpy as np
 from shoal.data.samples import Indices
 from shoal.errors import listing, unknown
 from shoal.progress import figure
-from shoal.search.evidence import Metric, Tallies, by_unit, interval
+from shoal.search.evidence import Metric, Tallies, clearly_better, interval
 from shoal.tasks.contract import Task
 
 HEADINGS = {"iou": "IoU", "dice": "Dice", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+BEATS_TRIVIAL = 0.95  # the confidence that it takes
 
 
 def metric_named(task: Task, name: str | None) -> Metric:
@@ -22,31 +23,51 @@ def metric_named(task: Task, name: str | None) -> Metric:
     raise unknown("metric", name, [metric.name for metric in task.metrics])
 
 
-def summarise(task: Task, metric: Metric, tested: Indices, tallies: Tallies, copies: Indices) -> dict[str, Any]:
-    """`copies` are the tested samples that the model has seen in training."""
+def summarise(task: Task, metric: Metric, tested: Indices, tallies: Tallies, leaked: Indices) -> dict[str, Any]:
+    """`leaked` are the tested samples that are not new to the model. With no tested sample, every score is None."""
     named, subjects = np.unique(np.array(task.samples.subjects)[tested], return_inverse=True)
-    by_subject = metric.of(by_unit(tallies, subjects)).tolist()
-    original = ~np.isin(tested, copies)
-    by_class = task.by_class(tallies)
+    by_subject = metric.by_group(tallies, subjects).tolist() if len(tested) else []
+    is_new = ~np.isin(tested, leaked)
+    by_class = task.by_class(tallies) if len(tested) else {}
+    missed = task.never_predicted(tallies)
     return {
         "metric": metric.name,
         "title": metric.title,
-        "test": {each.name: each.score(tallies) for each in task.metrics},
+        "test": {each.name: each.score(tallies) if len(tested) else None for each in task.metrics},
         "titles": {each.name: each.title for each in task.metrics},
-        "interval": interval(metric, tallies, task.samples.units[tested]),
+        "interval": interval(metric, tallies, task.samples.units[tested]) if len(tested) else None,
         "samples": len(tested),
         "subjects": {name: score for name, score in zip(named.tolist(), by_subject, strict=True) if name},
         "classes": by_class,
         "untested_classes": [name for name, scores in by_class.items() if None in scores.values()],
-        "test_without_copies": metric.score(tallies[original]) if len(copies) and original.any() else None,
+        "test_without_copies": metric.score(tallies[is_new]) if len(leaked) and is_new.any() else None,
+        "warnings": [f"These classes are in the test set, and are never predicted: {listing(missed, 20)}."]
+        if missed
+        else [],
     }
+
+
+def beside_trivial(
+    task: Task, metric: Metric, trained_on: Indices, tested: Indices, tallies: Tallies
+) -> tuple[dict[str, Any], list[str]]:
+    """The guess that ignores the inputs, with its score; and a warning unless the model beats it."""
+    guess, guessed = task.trivial(trained_on, tallies, tested)
+    score, trivial = metric.score(tallies), metric.score(guessed)
+    warnings = []
+    if not clearly_better(metric, tallies, guessed, task.samples.units[tested], BEATS_TRIVIAL):
+        how = "not clearly" if metric.sign * (score - trivial) > 0 else "no"
+        warnings.append(
+            f"The model is {how} better than a trivial guess: {metric.title} {figure(score)}, against "
+            f"{figure(trivial)} for {guess}. Check the labels, or give it more data or time."
+        )
+    return {"guess": guess, metric.name: trivial}, warnings
 
 
 def rows(task: Task, metric: Metric, tested: Indices, tallies: Tallies) -> Iterator[dict[str, Any]]:
     columns = {
         task.samples.called: [task.samples.names[index] for index in tested],
         "subject": [task.samples.subjects[index] for index in tested],
-        metric.name: metric.of(tallies).tolist(),
+        metric.name: metric.by_group(tallies, np.arange(len(tested))).tolist(),
         **task.columns(tallies),
     }
     return (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
@@ -61,6 +82,8 @@ def class_table(metrics: Mapping[str, Any]) -> list[list[Any]]:
 
 def score_lines(metrics: Mapping[str, Any]) -> list[str]:
     """The details first and the score last, where the eye ends up."""
+    if not metrics["samples"]:
+        return ["No test score: the model was trained on every sample."]
     title, subjects = metrics["title"], metrics["subjects"]
     table = [[cell if isinstance(cell, str) else figure(cell) for cell in row] for row in class_table(metrics)]
     width = max(len(row[0]) for row in table)
@@ -69,9 +92,16 @@ def score_lines(metrics: Mapping[str, Any]) -> list[str]:
         lines.append(f"By subject: {listing([f'{name} {figure(score)}' for name, score in subjects.items()], 12)}")
     if metrics["untested_classes"]:
         lines.append(f"Classes that went untested, and are not in the mean: {listing(metrics['untested_classes'], 20)}")
+    lines.append(headline(metrics))
     if metrics["test_without_copies"] is not None:
-        lines.append(f"Without the samples that copy training ones: {title} {figure(metrics['test_without_copies'])}")
-    return [*lines, headline(metrics)]
+        lines.append(
+            f"Without the samples that are not new to the model: {title} {figure(metrics['test_without_copies'])}"
+        )
+    return lines
+
+
+def warning_lines(metrics: Mapping[str, Any]) -> list[str]:
+    return [f"Warning: {warning}" for warning in metrics.get("warnings", [])]
 
 
 def headline(metrics: Mapping[str, Any]) -> str:

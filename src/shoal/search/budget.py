@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 from math import ceil, inf, log2
-from time import monotonic
 
+from shoal import clock
 from shoal.optuna.pruner import rungs
 from shoal.search.contract import Unit
 
@@ -22,7 +22,7 @@ class Clock:
     earlier: float = 0.0
 
     def now(self) -> float:
-        return self.earlier + monotonic() - self.started
+        return self.earlier + clock.now() - self.started
 
 
 @dataclass(frozen=True)

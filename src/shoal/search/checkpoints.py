@@ -1,5 +1,7 @@
 """Checkpoints on disk. The study names the current ones, and all others are deleted."""
 
+import re
+import zipfile
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,6 +13,8 @@ from optuna.trial import FrozenTrial
 from shoal.files import write_array, write_bytes
 from shoal.search.contract import Outcome, Work
 from shoal.search.evidence import Tallies
+
+_OWN_FILE = re.compile(r"(trial\d+-fold\d+|final\d+)-\d+\.(pt|npy)")
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,16 @@ class Checkpoints:
     def has(self, saved: Saved) -> bool:
         return (self.folder / f"{saved.name}.pt").exists()
 
+    def is_whole(self, saved: Saved) -> bool:
+        """torch writes a zip file, which has checksums. A trial's checkpoint comes with its tallies."""
+        try:
+            if saved.name.startswith("trial"):
+                np.load(self.folder / f"{saved.name}.npy")
+            with zipfile.ZipFile(self.folder / f"{saved.name}.pt") as archive:
+                return archive.testzip() is None
+        except Exception:  # damage sets off errors of many kinds
+            return False
+
     def read(self, saved: Saved) -> bytes:
         return (self.folder / f"{saved.name}.pt").read_bytes()
 
@@ -62,5 +76,5 @@ class Checkpoints:
     def keep_only(self, kept: Iterable[Saved]) -> None:
         names = {saved.name for saved in kept}
         for path in list(self.folder.iterdir()):
-            if path.stem not in names:
+            if _OWN_FILE.fullmatch(path.name) and path.stem not in names:
                 path.unlink()

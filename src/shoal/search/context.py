@@ -1,7 +1,7 @@
 """What the search and the final training share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shoal.data.split import Split
@@ -32,7 +32,8 @@ class Context:
 
     @property
     def ladder(self) -> Ladder:
-        return Ladder(**self.trials.ledger.notes["ladder"])
+        ladder = Ladder(**self.trials.ledger.notes["ladder"])
+        return replace(ladder, folds=min(ladder.folds, len(self.split.folds)))
 
     def seconds_left(self, networks: int = 1) -> float:
         """For training, once the time to save and test that many networks is set aside."""

@@ -73,7 +73,7 @@ class Trainer(Protocol):
 
     def advance(self, job: Job) -> Outcome: ...
 
-    def assess(self, members: Sequence[Member], samples: Indices) -> Tallies:
+    def assess(self, members: Sequence[Member], fold: Fold) -> Tallies:
         """Validate the members as an ensemble."""
 
     def size(self, settings: Settings) -> Size: ...

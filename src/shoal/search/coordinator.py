@@ -78,7 +78,7 @@ class Coordinator:
                 settings = self.ledger.trials[number].user_attrs["settings"]
                 enough = context.budget.epochs or context.trainer.enough_epochs(settings, fold.train)
                 epochs = 1 if outcome.solved else enough
-                full = epochs * outcome.done.seconds / outcome.done.epochs
+                full = epochs * max(outcome.done.seconds, 1e-6) / outcome.done.epochs  # plans divide by it
                 self.ledger.note("speed", asdict(Speed(epochs, full, outcome.validation_seconds, self._is_solved(0))))
 
     def _is_solved(self, number: int) -> bool:

@@ -1,6 +1,6 @@
 """Scores from tallies, and how far they can be trusted.
 
-A tally is an array of counts for one sample. Tallies add up, so any group's score is the metric of a sum.
+A tally is an array for one sample. A metric turns tallies into terms that add up, and scores a group by their sum.
 """
 
 from collections.abc import Callable
@@ -16,19 +16,31 @@ from shoal.data.samples import Indices
 Tallies = NDArray[np.float64]  # (samples, ...)
 
 EVIDENCE = 0.85  # the one-sided confidence that a change needs
+DRAWS = 4000  # of the bootstrap
+MOST_UNITS = 400  # past this, units are pooled at random, which keeps their variance
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
     title: str
-    of: Callable[[Tallies], NDArray[np.float64]]  # (n, ...) sums -> n scores
+    of: Callable[[Tallies], NDArray[np.float64]]  # (n, ...) sums of terms -> n scores
+    # From each unit's sums, the tallies and each sample's unit: the sums of a very bad and of a very good unit.
+    extremes: Callable[[Tallies, Tallies, Indices], Tallies]
+    terms: Callable[[Tallies, Indices], Tallies] = lambda tallies, groups: tallies  # given each sample's group
     higher_is_better: bool = True
-    bounds: tuple[float, float] = (0.0, 1.0)
     is_share: bool = False  # of samples that are right
 
     def score(self, tallies: Tallies) -> float:
-        return float(self.of(tallies.sum(axis=0, keepdims=True))[0])
+        return float(self.by_group(tallies, np.zeros(len(tallies), dtype=np.intp))[0])
+
+    def by_group(self, tallies: Tallies, groups: Indices) -> NDArray[np.float64]:
+        """Each group's score on its own, in the order of their numbers."""
+        return self.of(by_unit(self.terms(tallies, groups), groups))
+
+    def unit_sums(self, tallies: Tallies, units: Indices) -> Tallies:
+        """Each unit's part of the score of them all."""
+        return by_unit(self.terms(tallies, np.zeros_like(units)), units)
 
     @property
     def sign(self) -> int:
@@ -37,30 +49,27 @@ class Metric:
 
 
 def by_unit(tallies: Tallies, units: Indices) -> Tallies:
-    which = np.unique(units, return_inverse=True)[1]
-    sums = np.zeros((which.max() + 1, *tallies.shape[1:]))
-    np.add.at(sums, which, tallies)
-    return sums
+    order = units.argsort(kind="stable")
+    return np.add.reduceat(tallies[order], np.unique(units[order], return_index=True)[1])
 
 
 def interval(metric: Metric, tallies: Tallies, units: Indices) -> tuple[float, float] | None:
     """A 95% interval over independent units, such as subjects; None if there is only one.
 
-    It is the jackknife's standard error with Student's t, which widens as it must when units are few.
+    It is the Bayesian bootstrap with one unit more than was seen: a very bad one for the bad end, and a very good one
+    for the other. That unit stands for what a small sample can miss. For right and wrong answers, this is exactly
+    Clopper and Pearson's interval.
     """
-    margin = _margin(_leave_one_out(metric, tallies, units), 0.975)
-    if margin == inf:
+    sums, rng = metric.unit_sums(tallies, units), np.random.default_rng(0)
+    if len(sums) < 2:
         return None
+    pools = by_unit(sums, rng.permutation(len(sums)) % MOST_UNITS)
+    drawn = np.tensordot(rng.standard_exponential((DRAWS, len(pools))), pools, axes=1)
+    unseen = rng.standard_exponential(DRAWS)
+    ends = [metric.of(drawn + np.multiply.outer(unseen, extreme)) for extreme in metric.extremes(sums, tallies, units)]
+    lower, upper = ends[:: metric.sign]
     score = metric.score(tallies)
-    low, high = score - margin, score + margin
-    if metric.is_share:  # never narrower than Wilson's interval, even if every subject has the same score
-        pull = 1.96**2 / len(tallies)
-        reach = (pull * score * (1 - score) + pull**2 / 4) ** 0.5
-        low, high = (
-            min(low, (score + pull / 2 - reach) / (1 + pull)),
-            max(high, (score + pull / 2 + reach) / (1 + pull)),
-        )
-    return max(metric.bounds[0], low), min(metric.bounds[1], high)
+    return min(score, float(np.quantile(lower, 0.025))), max(score, float(np.quantile(upper, 0.975)))
 
 
 def clearly_better(
@@ -75,7 +84,7 @@ def clearly_better(
 
 
 def _leave_one_out(metric: Metric, tallies: Tallies, units: Indices) -> NDArray[np.float64]:
-    sums = by_unit(tallies, units)
+    sums = metric.unit_sums(tallies, units)
     return metric.of(sums.sum(axis=0) - sums) if len(sums) > 1 else np.zeros(1)
 
 

@@ -10,8 +10,10 @@ from typing import Any, Protocol
 import psutil
 from loky import ProcessPoolExecutor, cpu_count
 
+from shoal import clock
 from shoal.search.contract import Failure, Job, Outcome, Trainer
 from shoal.search.space import Settings
+from shoal.signals import STOP_SIGNALS
 
 Finished = tuple[int, Outcome | Failure]
 
@@ -32,7 +34,8 @@ class Executor(Protocol):
 
 def attempt(trainer: Trainer, job: Job) -> Outcome | Failure:
     try:
-        return trainer.advance(job)
+        with clock.noticing_suspension():
+            return trainer.advance(job)
     except Exception as error:  # out of memory, divergence or a fault of one design must not end the search
         return Failure(f"{type(error).__name__}: {error}"[:500])
 
@@ -103,7 +106,8 @@ _worker: dict[str, Trainer] = {}
 
 
 def _begin(trainer: Trainer, coordinator: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle
+    for number in (signal.SIGINT, *STOP_SIGNALS):  # these are the coordinator's to handle
+        signal.signal(number, signal.SIG_IGN)
     _worker["trainer"] = trainer
     threading.Thread(target=_die_with, args=(coordinator,), daemon=True).start()
 

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from math import inf
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from optuna.trial import FrozenTrial
@@ -70,7 +70,7 @@ class Finisher:
         finalists = self.trials.finalists()
         if not finalists:
             raise ShoalError("No trial was trained in the time. Run the same command with a longer --time.")
-        count = min(len(saved_folds(trial)) for trial in finalists)
+        count = min(len(self.context.split.folds), *(len(saved_folds(trial)) for trial in finalists))
         folds = self.context.split.folds[:count]
         units = self.units[np.concatenate([fold.validation for fold in folds])]
         own = {trial.number: self.trials.checkpoints.tallies(saved_folds(trial)[:count]) for trial in finalists}
@@ -88,13 +88,16 @@ class Finisher:
                 if self._is_worth_joining(together, tallies, units, len(team) + 1):
                     team, tallies = [*team, trial], together
         team.sort(key=lambda trial: not saved_folds(trial)[0].solved)  # what they don't use goes to the others
-        final = {
+        final: dict[str, Any] = {
             "budget": asdict(self.context.budget),
             "members": [self._starting_point(trial) for trial in team],
             "validation": self.metric.score(tallies),
             "default_validation": self.metric.score(own[default.number]) if default else None,
         }
         earlier = self.ledger.notes.get("final")
+        if earlier:  # a tested model gives way only to one that is trained at least as far
+            trained = [Saved(**member["saved"]) for member in earlier["members"] if not member["saved"]["solved"]]
+            final["to_pass"] = {unit: min((one.work[unit] for one in trained), default=0.0) for unit in get_args(Unit)}
         if earlier and self.context.seconds_left() < sum(member["saved"]["seconds"] for member in earlier["members"]):
             members = [{**member, "start": member["saved"], "done": False} for member in earlier["members"]]
             final = {
@@ -147,7 +150,7 @@ class Finisher:
         parts = []
         for index, fold in enumerate(self.context.split.folds[:folds]):
             members = [_member(self.trials, trial.number, saved_folds(trial)[index]) for trial in team]
-            parts.append(self.context.trainer.assess(members, fold.validation))
+            parts.append(self.context.trainer.assess(members, fold))
         return np.concatenate(parts)
 
     def _train(self, final: dict[str, Any], index: int, executor: Executor) -> list[str]:
@@ -160,7 +163,7 @@ class Finisher:
         unit: Unit = "seconds" if context.budget.timed else "epochs"
         while not member["done"] and len(causes) < ATTEMPTS:
             saved = Saved(**member["saved"])
-            goal = self._goal(start, saved, len(final["members"]), index)
+            goal = self._goal(start, saved, len(final["members"]), index, final.get("to_pass", {}).get(unit, 0.0))
             if goal <= saved.work[unit] and not saved.solved:
                 break
             executor.submit(0, context.job(settings, saved, unit, goal, fold=fold, cool_from=start.work[unit]))
@@ -180,13 +183,13 @@ class Finisher:
             return [f"The final training stopped early, and its last checkpoint was kept: {causes[-1]}"]
         return []
 
-    def _goal(self, start: Saved, saved: Saved, members: int, index: int) -> float:
+    def _goal(self, start: Saved, saved: Saved, members: int, index: int, to_pass: float) -> float:
         context = self.context
         if not context.budget.timed:
-            return start.epochs + max(1.0, (context.budget.epochs or context.speed.full_epochs) / 2)
+            return max(to_pass, start.epochs + max(1.0, (context.budget.epochs or context.speed.full_epochs) / 2))
         share = context.seconds_left(members) / (members - index) - JOB_OVERHEAD
         capped = context.budget.trials or context.budget.epochs
-        return min(saved.seconds + share, start.seconds + context.speed.full_seconds if capped else inf)
+        return min(saved.seconds + share, max(to_pass, start.seconds + context.speed.full_seconds) if capped else inf)
 
 
 def _member(trials: Trials, number: int, saved: Saved) -> Member:

@@ -1,7 +1,10 @@
 """The coordinator's view of the trials: what each needs next, and which are worth keeping."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from math import inf, isnan
+from pathlib import Path
 
 from optuna.trial import FrozenTrial, TrialState
 
@@ -88,9 +91,15 @@ class Trials:
 
     def tidy(self) -> None:
         """Delete the checkpoints of trials that have lost."""
-        kept = [saved for trial in [*self.running(), *self.finalists()] for saved in saved_folds(trial)]
-        kept += [Saved(**member["saved"]) for member in self.ledger.notes.get("final", {}).get("members", [])]
-        self.checkpoints.keep_only(kept)
+        self.checkpoints.keep_only(self._needed())
+
+    def can_go_on(self) -> bool:
+        """Whether every checkpoint that the study rests on is there and whole."""
+        has_trained = any(saved_folds(trial) and trial.state != TrialState.FAIL for trial in self.ledger.trials)
+        return all(map(self.checkpoints.is_whole, self._needed())) and (bool(self.finalists()) or not has_trained)
+
+    def failures(self) -> list[str]:
+        return [trial.user_attrs.get("cause", "") for trial in self.ledger.trials if trial.state == TrialState.FAIL]
 
     def summary(self) -> str:
         trials = self.ledger.trials
@@ -99,8 +108,19 @@ class Trials:
         count = f"{len(trials)} trial{'' if len(trials) == 1 else 's'}"
         return count if best is None else f"{count} | best validation {self.metric.title} {figure(best)}"
 
+    def _needed(self) -> list[Saved]:
+        kept = [saved for trial in [*self.running(), *self.finalists()] for saved in saved_folds(trial) if saved.name]
+        return kept + [Saved(**member["saved"]) for member in self.ledger.notes.get("final", {}).get("members", [])]
+
     def _loss(self, trial: FrozenTrial) -> float:
         return inf if trial.last_step is None else -self.metric.sign * trial.intermediate_values[trial.last_step]
+
+
+@contextmanager
+def opened_trials(home: Path, metric: Metric) -> Iterator[Trials]:
+    checkpoints = Checkpoints(home / "checkpoints")
+    with closing(Ledger(home / "study.db", metric.higher_is_better)) as ledger:
+        yield Trials(ledger, checkpoints, metric)
 
 
 def is_default(trial: FrozenTrial) -> bool:

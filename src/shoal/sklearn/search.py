@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 from optuna import Study, Trial, create_study
 from optuna.samplers import RandomSampler
 from optuna.trial import TrialState
@@ -19,6 +18,8 @@ from shoal.errors import ShoalError
 from shoal.optuna import SwarmSampler
 from shoal.optuna.quiet import quiet_optuna
 from shoal.sklearn.candidates import Candidates
+
+ROUNDS = 25  # of learning from scores; a longer search fits several candidates at once
 
 
 class SwarmSearchCV(BaseSearchCV):  # type: ignore[misc]
@@ -97,7 +98,7 @@ class SwarmSearchCV(BaseSearchCV):  # type: ignore[misc]
             asker = _Asker(study, candidates, seed)
             while batch := [asker.ask() for _ in range(min(size, left))]:
                 left -= len(batch)
-                size = max(1, effective_n_jobs(self.n_jobs) // len(self.cv))
+                size = max(1, self.n_iter // ROUNDS)  # whatever `n_jobs` is, or that would change the candidates
                 try:
                     results = evaluate_candidates([*failed, *(params for _, params in batch)])
                 except ValueError as error:

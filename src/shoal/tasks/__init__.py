@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from shoal.data.folders import walk_samples
-from shoal.data.labelled import LABEL_COLUMNS
-from shoal.data.manifest import PATH_COLUMNS, Manifest, manifest_of
+from shoal.data.manifest import LABEL_COLUMNS, PATH_COLUMNS, Manifest, manifest_of
 from shoal.errors import ShoalError, listing, unknown
 from shoal.options import Options, flag
 from shoal.tasks.contract import Data, Kind

@@ -76,6 +76,7 @@ class Model(Protocol):
 class Setup:
     earlier: Mapping[str, Any] | None  # the choices of the command that started the run
     splits: Sequence[Split]  # the last is that of the model that is kept
+    split: Split  # the one that is to be trained on
     home: Path  # the run folder
     cache: Path  # within it, for what can be made again
 
@@ -86,6 +87,7 @@ class Prepared:
     choices: dict[str, Any]  # what was decided from circumstances; a resumed run gets it back
     notes: Sequence[str] = ()
     has_learned: bool = False  # from the first fold's training samples, so that no other fold can validate
+    fits_every_split: bool = True  # False if it has learned from this split's samples
 
 
 class Task(Protocol):
@@ -94,7 +96,8 @@ class Task(Protocol):
     default_swarm: str
     metrics: Sequence[Metric]  # the default first
     samples: Samples
-    fingerprint: str
+    fingerprint: str  # of the values
+    column_names: Sequence[str]  # where inputs and targets go by name
     classes: Sequence[str]
     notes: Sequence[str]
 
@@ -124,6 +127,9 @@ class Task(Protocol):
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]: ...
 
+    def never_predicted(self, tallies: Tallies) -> list[str]:
+        """The classes that the test holds, and that are never the answer."""
+
     def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
         """Of test_predictions.csv."""
 
@@ -145,7 +151,10 @@ class Kind(Protocol):
         progress: Progress,
         spec: Mapping[str, Any] | None = None,
     ) -> Task:
-        """With a model's `spec`, the data is read in that model's terms, to evaluate it."""
+        """With a model's `spec`, the data is read in that model's terms, to evaluate it.
+
+        If its entry `in_blocks` is true, a few scenes are cut as for training, since the model has seen parts of them.
+        """
 
     def restore(self, spec: Mapping[str, Any], tensors: "Mapping[str, Tensor]", device: str | None) -> Model: ...
 

@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from math import ceil
-from time import monotonic
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from shoal import clock
 from shoal.data.samples import Indices
+from shoal.data.split import Fold
 from shoal.nets import Ensemble
 from shoal.search.contract import Job, Member, Outcome, Work
 from shoal.search.evidence import Tallies
@@ -58,7 +60,8 @@ class GradientTrainer(ABC):
     def steps_per_epoch(self, settings: Settings, train: Indices) -> int: ...
 
     @abstractmethod
-    def validate(self, network: nn.Module, samples: Indices) -> Tallies: ...
+    def validate(self, network: nn.Module, fold: Fold) -> Tallies:
+        """A tally for each of the fold's validation samples."""
 
     def advance(self, job: Job) -> Outcome:
         with seeded(job.seed, self.hardware):
@@ -80,14 +83,14 @@ class GradientTrainer(ABC):
 
         done = done_after(*training.run(rate))
         checkpoint = training.checkpoint()
-        started, tallies = monotonic(), None
+        started, tallies = clock.now(), None
         if len(job.fold.validation):
             training.network.load_state_dict(training.average, strict=False)
-            tallies = self.validate(training.network.eval(), job.fold.validation)
-        return Outcome(checkpoint, done, done[job.unit] >= job.goal, tallies, monotonic() - started)
+            tallies = self.validate(training.network.eval(), job.fold)
+        return Outcome(checkpoint, done, done[job.unit] >= job.goal, tallies, clock.now() - started)
 
-    def assess(self, members: Sequence[Member], samples: Indices) -> Tallies:
-        return self.validate(self.hardware.place(self.ensemble(members)), samples)
+    def assess(self, members: Sequence[Member], fold: Fold) -> Tallies:
+        return self.validate(self.hardware.place(self.ensemble(members)), fold)
 
     def ensemble(self, members: Sequence[Member]) -> Ensemble:
         with seeded(0, self.hardware):
@@ -95,6 +98,13 @@ class GradientTrainer(ABC):
         for network, member in zip(networks, members, strict=True):
             network.load_state_dict(averaged_weights(member.checkpoint))
         return Ensemble(networks).eval()
+
+
+def start_at_prior(biases: Sequence[Tensor], prior: NDArray[np.float64]) -> None:
+    """Or a brief training would leave a rare class far likelier than it is. Each bias is flat: (copies x classes)."""
+    logits = np.log(prior / prior.max())
+    for bias in biases:
+        bias.detach().view(-1, len(prior)).add_(bias.new_tensor(logits))
 
 
 def restored(

@@ -1,7 +1,8 @@
-"""The classes of samples that have one label each."""
+"""The classes of samples that have one label each, and the decision between them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,44 @@ from shoal.errors import ShoalError, listing
 from shoal.limits import CLASSES, SAMPLES_BY_CLASSES
 from shoal.search.evidence import Metric, Tallies
 from shoal.tasks.class_exhibits import class_exhibits, score_counts
-from shoal.tasks.class_scores import BALANCED_ACCURACY, LABEL_ACCURACY
+from shoal.tasks.class_scores import (
+    BALANCED_ACCURACY,
+    LABEL_ACCURACY,
+    LAST_CHANCE,
+    PREDICTED_CLASS,
+    TRUE_CLASS,
+    confusion_of,
+)
 from shoal.tasks.exhibits import Exhibit
 
 RARE = 5  # samples of a class, under which its score means little
+DECISION = "The label is the class with the largest probability times its entry in `class_weights`."
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Turns probabilities, which are true shares, into labels."""
+
+    classes: Sequence[str]
+    class_weights: Sequence[float]
+
+    @classmethod
+    def saved_in(cls, spec: Mapping[str, Any]) -> "Classifier":
+        return cls(spec["classes"], spec["class_weights"])
+
+    def decide(self, probabilities: NDArray[Any]) -> Indices:
+        """A class number for each row. A row of zeros is no answer, and gets -1."""
+        return np.where(probabilities.any(axis=-1), (probabilities * self.class_weights).argmax(axis=-1), -1)
+
+    def row(self, probabilities: NDArray[Any], top: int | None) -> dict[str, Any]:
+        """One input's cells of the file that `predict` writes."""
+        ranked = np.argsort(-probabilities * self.class_weights, kind="stable")
+        row: dict[str, Any] = {"prediction": self.classes[ranked[0]]}
+        for place, index in enumerate(ranked[: top or 0], start=1):
+            row.update({f"top{place}": self.classes[index], f"top{place}_p": round(float(probabilities[index]), 6)})
+        shares = zip(self.classes, probabilities.tolist(), strict=True)
+        row |= {f"p({label})": round(share, 6) for label, share in shares}
+        return row if probabilities.any() else dict.fromkeys(row, "")
 
 
 class Labels:
@@ -25,8 +60,9 @@ class Labels:
 
     metrics: Sequence[Metric] = (BALANCED_ACCURACY, LABEL_ACCURACY)
 
-    def __init__(self, labels: Sequence[str], known: Sequence[str] | None = None) -> None:
+    def __init__(self, labels: Sequence[str], known: Sequence[str] | None = None, metric: str | None = None) -> None:
         self.counts = Counter(labels)
+        self.balances = metric != LABEL_ACCURACY.name
         CLASSES.check(len(self.counts), "The data")
         SAMPLES_BY_CLASSES.check(len(labels) * len(known or self.counts), "The data")
         self.classes: Sequence[str] = known or sorted(self.counts, key=natural_order)
@@ -48,56 +84,55 @@ class Labels:
     def summary(self) -> str:
         return f"{len(self.classes)} classes: {listing([f'{name} ({self.counts[name]})' for name in self.classes], 30)}"
 
-    def tallies(self, samples: Indices, probabilities: NDArray[Any]) -> Tallies:
-        """A row of zeros is no answer, and counts as a wrong one."""
-        tallies = np.zeros((len(samples), 3, len(self.classes)))
-        rows = np.arange(len(samples))
-        tallies[rows, 1, self.numbers[samples]] = 1
-        tallies[rows, 2, probabilities.argmax(axis=1)] = probabilities.any(axis=1)
-        tallies[:, 0] = tallies[:, 1] * tallies[:, 2]
-        return tallies
+    def prior(self, train: Indices) -> NDArray[np.float64]:
+        """Each class's share. One that training lacks gets a trace, so that its logarithm is finite."""
+        counts = np.maximum(np.bincount(self.numbers[train], minlength=len(self.classes)), 0.01)
+        return np.asarray(counts / counts.sum())
 
-    def tested(self, samples: Indices, probabilities: NDArray[Any]) -> Tallies:
-        """With the probabilities as a fourth row, for the report."""
-        return np.concatenate([self.tallies(samples, probabilities), probabilities[:, None]], axis=1)
+    def weights(self, train: Indices) -> NDArray[np.float64]:
+        """For balanced accuracy, the best decision divides each probability by its class's share.
+
+        That also multiplies its error, so a class with few samples to learn from gets only part of the lift.
+        """
+        counts = np.bincount(self.numbers[train], minlength=len(self.classes))
+        lifts = counts.max() / np.maximum(counts, 1)
+        return np.asarray(lifts ** (counts / (counts + RARE))) if self.balances else np.ones(len(counts))
+
+    def classifier(self, train: Indices) -> Classifier:
+        return Classifier(self.classes, self.weights(train).tolist())
+
+    def tallies(self, samples: Indices, probabilities: NDArray[Any], classifier: Classifier | None = None) -> Tallies:
+        """Without a classifier, the likeliest class is the answer."""
+        decided = (classifier or Classifier(self.classes, [1.0] * len(self.classes))).decide(probabilities)
+        return np.column_stack([self.numbers[samples], decided, probabilities[:, -1]]).astype(np.float64)
 
     def trivial(self, trained_on: Indices, tested: Indices) -> tuple[str, Tallies]:
-        guess = np.arange(len(self.classes)) == np.bincount(self.numbers[trained_on]).argmax()
-        return "always the commonest class", self.tallies(tested, np.broadcast_to(guess, (len(tested), len(guess))))
+        guesses = np.full(len(tested), np.bincount(self.numbers[trained_on]).argmax())
+        return "always the commonest class", np.column_stack([self.numbers[tested], guesses, np.zeros(len(tested))])
+
+    def confusion(self, tallies: Tallies) -> NDArray[np.intp]:
+        answered = tallies[tallies[:, PREDICTED_CLASS] >= 0].astype(np.intp)
+        return confusion_of(answered[:, TRUE_CLASS], answered[:, PREDICTED_CLASS], len(self.classes))
 
     def exhibits(self, tallies: Tallies) -> list[Exhibit]:
-        two = len(self.classes) == 2
-        scores = score_counts(tallies[:, 1].argmax(axis=1), tallies[:, 3, 1]) if two else np.zeros(0)
-        return class_exhibits(self.classes, tallies[:, 1].T @ tallies[:, 2], scores, "samples")
-
-    def weights(self, train: Indices, metric: str | None) -> NDArray[np.float64]:
-        """Of each class in the loss: as the metric weighs them."""
-        counts = np.bincount(self.numbers[train], minlength=len(self.classes))
-        if metric == LABEL_ACCURACY.name:
-            return np.ones(len(counts))
-        return np.asarray((counts > 0) * len(train) / len(counts) / np.maximum(counts, 1))
+        truth = tallies[:, TRUE_CLASS].astype(np.intp)
+        scores = score_counts(truth, tallies[:, LAST_CHANCE]) if len(self.classes) == 2 else np.zeros(0)
+        return class_exhibits(self.classes, self.confusion(tallies), scores, "samples")
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
+        confusion = self.confusion(tallies)
+        counts = np.bincount(tallies[:, TRUE_CLASS].astype(np.intp), minlength=len(self.classes))
+        columns = np.column_stack([confusion.diagonal(), counts, confusion.sum(axis=0)]).tolist()
         return {
-            name: {
-                "recall": hits / truth if truth else None,
-                "precision": hits / max(predicted, 1),
-                "samples": int(truth),
-            }
-            for name, (hits, truth, predicted) in zip(self.classes, tallies.sum(axis=0)[:3].T.tolist(), strict=True)
+            name: {"recall": hits / truth if truth else None, "precision": hits / max(predicted, 1), "samples": truth}
+            for name, (hits, truth, predicted) in zip(self.classes, columns, strict=True)
         }
+
+    def never_predicted(self, tallies: Tallies) -> list[str]:
+        missed = np.setdiff1d(tallies[:, TRUE_CLASS], tallies[:, PREDICTED_CLASS])
+        return [self.classes[int(number)] for number in missed]
 
     def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
         names = np.array([*self.classes, ""], dtype=object)
-        predicted = np.where(tallies[:, 2].any(axis=1), tallies[:, 2].argmax(axis=1), -1)
-        return {"truth": names[tallies[:, 1].argmax(axis=1)].tolist(), "prediction": names[predicted].tolist()}
-
-
-def answer_row(classes: Sequence[str], probabilities: NDArray[Any], top: int | None) -> dict[str, Any]:
-    """One input's cells of the file that `predict` writes."""
-    ranked = np.argsort(-probabilities, kind="stable")
-    row: dict[str, Any] = {"prediction": classes[ranked[0]]}
-    for place, index in enumerate(ranked[: top or 0], start=1):
-        row.update({f"top{place}": classes[index], f"top{place}_p": round(float(probabilities[index]), 6)})
-    row |= {f"p({label})": round(share, 6) for label, share in zip(classes, probabilities.tolist(), strict=True)}
-    return row if probabilities.any() else dict.fromkeys(row, "")
+        truth, predicted = names[tallies[:, [TRUE_CLASS, PREDICTED_CLASS]].T.astype(np.intp)]
+        return {"truth": truth.tolist(), "prediction": predicted.tolist()}

@@ -4,13 +4,13 @@ import io
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from time import monotonic
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shoal import clock
 from shoal.training.hardware import Hardware
 
 Loss = Callable[[int, np.random.Generator], Tensor]
@@ -67,15 +67,15 @@ class Training:
         Returns the steps and the seconds that this call trained for.
         """
         self.network.train()
-        first, started = self.steps, monotonic()
+        first, started = self.steps, clock.now()
         total = torch.zeros((), device=self.hardware.device)
         with seeded(self.seed, self.hardware):
-            while (share := rate(self.steps - first, monotonic() - started)) is not None:
+            while (share := rate(self.steps - first, clock.now() - started)) is not None:
                 total += self._step(share * min(1.0, (self.steps + 1) / WARM_UP_STEPS))
                 if self.steps % CHECK_EVERY == 0:
                     self._check(total)
         self._check(total)
-        return self.steps - first, monotonic() - started
+        return self.steps - first, clock.now() - started
 
     def checkpoint(self) -> bytes:
         state = {"weights": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}

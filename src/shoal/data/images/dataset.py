@@ -1,29 +1,33 @@
 """Reads and checks a whole set of images and masks, and decodes it once into the cache."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from time import monotonic
 from typing import Any, TypeVar
 
 import numpy as np
 
-from shoal.data.cache import CacheWriter, MappedFile, digest_of, remembered
+from shoal import clock
+from shoal.data.cache import ARRAYS, CacheWriter, MappedFile, digest_of, remembered
+from shoal.data.copies import unpacked
+from shoal.data.ground import FEWEST_SCENES, Footprints
 from shoal.data.images.coding import Coding, Labels, infer_coding, written_as_ones
+from shoal.data.images.footprints import footprints_of
 from shoal.data.images.layout import Layout, choose_layout
 from shoal.data.images.masks import parse_key, read_keys
 from shoal.data.images.pairs import Pair, find_pairs
 from shoal.data.images.rasters import Raster, Window
-from shoal.data.images.scan import Decoder, Item, look_at
+from shoal.data.images.scan import Decoder, Item, Look, look_at
+from shoal.data.images.signatures import image_signatures
 from shoal.data.samples import Samples, refuse_or_note
 from shoal.errors import BadFile, ShoalError, listing, or_problem
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.threads import on_all_cores
 
-FEWEST_WHOLE_IMAGES = 5  # with fewer to train on, each is cut into blocks
+DECODING_PASSES = 3.0  # of the time that checking takes, that checking and decoding do
 Output = TypeVar("Output")
 
 
@@ -37,12 +41,15 @@ class ImageSet:
     keep_no_data: bool
     items: Sequence[Item]
     rows: Sequence[int]  # the pair that each item comes from
+    footprints: Footprints
     notes: Sequence[str]
     read_seconds: float
 
     @cached_property
     def samples(self) -> Samples:
         pairs = [self.pairs[row] for row in self.rows]
+        signatures = image_signatures([item.signature for item in self.items])
+        has_features = [row.any() for row in signatures.values]  # a blank slice equals another by chance
         return Samples(
             names=[_name(pair, item) for pair, item in zip(pairs, self.items, strict=True)],
             subjects=[pair.subject for pair in pairs],
@@ -52,6 +59,9 @@ class ImageSet:
             strata=_strata(
                 np.array([item.class_pixels for item in self.items]), [pair.split != "test" for pair in pairs]
             ),
+            copy_keys=[item.digests[0] if kept else "" for item, kept in zip(self.items, has_features, strict=True)],
+            signatures=signatures,
+            footprints=self.footprints,
         )
 
     def truth(self, index: int, mask: Raster, window: Window) -> Labels:
@@ -65,6 +75,7 @@ def read_images(
     cache: Path | None,
     progress: Progress,
     known: tuple[Layout, Coding] | None = None,
+    may_cut: bool = True,
 ) -> ImageSet:
     """With no `cache` folder, everything is checked and nothing is kept. `known` comes from a model."""
     progress.show("reading", str(data))
@@ -72,18 +83,25 @@ def read_images(
     if not pairing.files:
         found = "".join(f"\n  {problem}" for problem in pairing.problems[:10])
         raise ShoalError(f"No image in {data} has a mask. Put them in images/ and masks/ under the same names.{found}")
-    fingerprint = hashlib.sha256("".join(on_all_cores(_hash, pairing.files)).encode()).hexdigest()
-    scan, key = _Scan(options, progress, list(pairing.problems)), [fingerprint, pairing.problems, options.lasting()]
-    index = remembered(cache, key, lambda writer: scan.run(pairing.files, writer, known))
+    pairs = pairing.files
+    digests = list(progress.paced(on_all_cores(_digests, pairs), len(pairs), "images", passes=DECODING_PASSES))
+    described = (
+        ascii([pair.image.name, pair.subject, pair.split, *own]) for pair, own in zip(pairs, digests, strict=True)
+    )
+    fingerprint = hashlib.sha256("".join(described).encode()).hexdigest()
+    scan = _Scan(pairs, [image for image, _ in digests], options, progress, list(pairing.problems))
+    key = [fingerprint, pairing.problems, options.lasting()]
+    index = remembered(cache, key, lambda writer: scan.run(writer, known, may_cut))
     return ImageSet(
         pairing.files,
         fingerprint,
-        MappedFile(cache / "arrays") if cache else None,
+        MappedFile(cache / ARRAYS) if cache else None,
         Layout(**index["layout"]),
         Coding(**index["coding"]),
         "none" in options.ignore,
         [Item.from_json(fields) for fields in index["items"]],
         index["rows"],
+        Footprints(index["frames"], np.array(index["corners"])),
         [*pairing.notes, *index["notes"]],
         index["seconds"],
     )
@@ -91,29 +109,36 @@ def read_images(
 
 @dataclass
 class _Scan:
+    pairs: Sequence[Pair]
+    digests: Sequence[str]  # of the images' files
     options: Options
     progress: Progress
     problems: list[str]
 
-    def run(self, pairs: Sequence[Pair], writer: CacheWriter, known: tuple[Layout, Coding] | None) -> dict[str, Any]:
-        started = monotonic()
+    def run(self, writer: CacheWriter, known: tuple[Layout, Coding] | None, may_cut: bool) -> dict[str, Any]:
+        started, pairs = clock.now(), self.pairs
         keep_no_data = "none" in self.options.ignore
         ignored = [parse_key(text) for text in self.options.ignore if text != "none"]
         ignored += known[1].ignored if known else []
-        looks = self._each("checked", lambda row: look_at(pairs[row], keep_no_data), range(len(pairs)))
+        looks = self._each(lambda row: look_at(pairs[row], keep_no_data), range(len(pairs)), DECODING_PASSES)
+        predicted = [looks.pop(row).pair.mask_name for row in list(looks) if looks[row].is_prediction]
+        own_work = f"{len(predicted)} mask(s) are Shoal's own predictions, which nobody has corrected, and so no truth"
         if not looks:
-            self._give_up()
+            self._give_up(*[own_work] if predicted else [])
         censuses = [look.census for look in looks.values()]
         ones = dict(zip(looks, written_as_ones(censuses, ignored), strict=True))
         coding, notes = infer_coding(censuses, list(ones.values()), ignored, known[1] if known else None)
-        trainable = [row for row in looks if pairs[row].split != "test"]
-        in_blocks = not known and len(trainable) < FEWEST_WHOLE_IMAGES
+        if predicted:
+            notes.append(f"{own_work}. They are left out: {listing(predicted)}.")
+        in_blocks = may_cut and self._has_few_scenes(
+            {row: look for row, look in looks.items() if look.pair.split != "test"}
+        )
         headers = [look.header for look in looks.values()]
         alpha_is_data = all(header.alpha for header in headers) and any(look.graded_alpha for look in looks.values())
         layout = known[0] if known else choose_layout(headers, alpha_is_data, not (in_blocks or self.options.tile))
 
         decoder = Decoder(layout, coding, keep_no_data, writer)
-        decoded = self._each("decoded", lambda row: decoder.decode(pairs[row], ones[row], in_blocks), list(looks))
+        decoded = self._each(lambda row: decoder.decode(pairs[row], ones[row], in_blocks), list(looks), 1.0)
         if not any(decoded.values()):
             self._give_up()
         notes += refuse_or_note(self.problems, self.options.skip_bad)
@@ -123,33 +148,50 @@ class _Scan:
             notes.append("There are few scenes, so each is cut into blocks. No training tile crosses a block's edge.")
         if layout.photo_sides and not known:
             notes.append("Large photos are shrunk for the network; masks come back at full size. --tile undoes that.")
+        rows = [row for row, items in decoded.items() for _ in items]
+        items = [item for own in decoded.values() for item in own]
+        pictures = [self._picture(row, item) for row, item in zip(rows, items, strict=True)]
+        footprints = footprints_of([looks[row].header for row in rows], [item.window for item in items], pictures)
         return {
             "layout": asdict(layout),
             "coding": asdict(coding),
-            "items": [asdict(item) for items in decoded.values() for item in items],
-            "rows": [row for row, items in decoded.items() for _ in items],
+            "items": [asdict(item) for item in items],
+            "rows": rows,
+            "frames": footprints.frames,
+            "corners": footprints.corners.tolist(),
             "notes": notes,
-            "seconds": monotonic() - started,
+            "seconds": clock.now() - started,
         }
 
-    def _each(self, verb: str, work: Callable[[int], Output], rows: Sequence[int]) -> dict[int, Output]:
+    def _has_few_scenes(self, looks: Mapping[int, Look]) -> bool:
+        """Many dates of one footprint, or chips that mostly overlap, are few scenes too."""
+        if len(looks) < FEWEST_SCENES or any(look.pair.subject for look in looks.values()):
+            return len(looks) < FEWEST_SCENES
+        headers = [look.header for look in looks.values()]
+        wholes = footprints_of(headers, [header.whole for header in headers], [str(row) for row in looks])
+        return round(wholes.scenes()) < FEWEST_SCENES
+
+    def _picture(self, row: int, item: Item) -> str:
+        """Equal files are one picture, unless they are blank."""
+        return self.digests[row] if item.is_block or unpacked([item.signature]).any() else f"blank {row}"
+
+    def _each(self, work: Callable[[int], Output], rows: Sequence[int], passes: float) -> dict[int, Output]:
         """The result for each row whose files are sound; the others become problems."""
-        results = {}
-        for count, (row, result) in enumerate(zip(rows, on_all_cores(or_problem(work), rows), strict=True), start=1):
+        results, outcomes = {}, self.progress.paced(on_all_cores(or_problem(work), rows), len(rows), "images", passes)
+        for row, result in zip(rows, outcomes, strict=True):
             if isinstance(result, BadFile):
                 self.problems.append(str(result))
             else:
                 results[row] = result
-            self.progress.show("reading", f"{verb} {count} of {len(rows)} images")
         return results
 
-    def _give_up(self) -> None:
-        lines = "".join(f"\n  {problem}" for problem in self.problems)
+    def _give_up(self, *reasons: str) -> None:
+        lines = "".join(f"\n  {problem}" for problem in [*reasons, *self.problems])
         raise ShoalError(f"No image with a labelled pixel can be used.{lines}")
 
 
-def _hash(pair: Pair) -> str:
-    return ascii([pair.image.name, pair.subject, pair.split, digest_of(pair.image), digest_of(pair.mask)])
+def _digests(pair: Pair) -> tuple[str, str]:
+    return digest_of(pair.image), digest_of(pair.mask)
 
 
 def _name(pair: Pair, item: Item) -> str:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from shoal.data.folders import walk_samples
 from shoal.data.images.rasters import SUFFIXES
-from shoal.data.manifest import PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, refuse_group
+from shoal.data.manifest import MASK_COLUMNS, PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, refuse_group
 from shoal.data.names import name_key
+from shoal.data.subjects import subjects_in_paths
 from shoal.errors import ShoalError, listing
 
-MASK_COLUMNS = ("mask", "mask_path")
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "photo", "photos", "jpegimages", "sat"}
 _MASK_WORDS = {"mask", "masks", "label", "labels", "annotation", "annotations", "gt", "groundtruth", "seg"}
 
@@ -55,7 +55,11 @@ def find_pairs(data: Path, group: str | None) -> Listing[Pair]:
     files = _walk(data)
     pairing = _from_folder(data, files)
     # Words such as "satellite" in one folder's name alone keep every image from its mask.
-    return pairing if pairing.files else _from_folder(data, [replace(file, folders=()) for file in files])
+    pairing = pairing if pairing.files else _from_folder(data, [replace(file, folders=()) for file in files])
+    names, has_test = [pair.image_name for pair in pairing.files], any(pair.split == "test" for pair in pairing.files)
+    subjects, notes = subjects_in_paths([_own_folders(name) for name in names], names, group, str(data), not has_test)
+    pairs = [replace(pair, subject=subject) for pair, subject in zip(pairing.files, subjects, strict=True)]
+    return Listing(pairs, pairing.problems, pairing.notes + notes)
 
 
 def has_masks(data: Path) -> bool:
@@ -120,6 +124,11 @@ def _from_folder(root: Path, files: list[_File]) -> Listing[Pair]:
         pairing.notes.append(f"Left out {len(aside)} image(s) in folders that have no masks: {listing(folders)}")
     pairing.files.sort(key=lambda pair: pair.image_name)
     return pairing
+
+
+def _own_folders(name: str) -> list[str]:
+    """Those that say neither what a file is nor which split it is in."""
+    return [part for part in Path(name).parent.parts if not {*_IMAGE_WORDS, *SPLIT_WORDS} & set(_words(part))]
 
 
 def _is_a_variant(file: _File) -> bool:

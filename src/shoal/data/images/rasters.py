@@ -63,6 +63,7 @@ class Header:
     alpha: bool = False  # whether the file says that its last band is transparency
     masked: bool = False  # whether it declares a no-data value or a validity mask
     place: dict[str, Any] | None = None  # georeferencing, as the arguments that rasterio writes it with
+    software: str = ""  # that wrote it
 
     @property
     def whole(self) -> Window:
@@ -116,7 +117,8 @@ class _Picture(Raster):
         dtype = {"I;16": "uint16", "I": "int32", "F": "float32"}.get(self._mode, "uint8")
         file_format = "JPEG" if image.format == "MPO" else str(image.format)
         bands = Image.getmodebands(self._mode)
-        self.header = Header(name, height, width, bands, dtype, file_format, alpha=self._mode.endswith("A"))
+        alpha, software = self._mode.endswith("A"), str(image.info.get("Software", ""))
+        self.header = Header(name, height, width, bands, dtype, file_format, alpha=alpha, software=software)
 
     @cached_property
     def _pixels(self) -> Pixels:  # type: ignore[override]
@@ -172,6 +174,7 @@ class _Dataset(Raster):
             alpha=dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha,
             masked=MaskFlags.all_valid not in flags and MaskFlags.alpha not in flags,
             place=place,
+            software=dataset.tags().get("TIFFTAG_SOFTWARE", ""),
         )
 
     def read(self, window: Window) -> Pixels:

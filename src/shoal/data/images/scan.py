@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal.data.cache import CacheWriter, Slot
+from shoal.data.copies import packed
 from shoal.data.images.coding import IGNORED, Coding
 from shoal.data.images.layout import Layout, reduced_shape, resized
 from shoal.data.images.masks import Census, read_keys, take_census
 from shoal.data.images.pairs import Pair
 from shoal.data.images.rasters import Header, Raster, Window, open_raster
+from shoal.data.images.signatures import brightness, signature_of, waves_of
+from shoal.data.images.writing import is_unchanged_prediction
 from shoal.errors import BadFile
 
 BLOCKS_PER_SIDE = 5
@@ -28,6 +31,7 @@ class Look:
     header: Header
     census: Census
     graded_alpha: bool  # a TIFF's "alpha" band with many values is data: GDAL labels any fourth band so
+    is_prediction: bool  # whether the mask is Shoal's own, and nobody has corrected it
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Item:
     pixels: Slot
     labels: Slot
     digests: tuple[str, str]  # of the pixels and of the labels
+    signature: str
     class_pixels: list[int]
     moments: list[list[float]]  # per band: count, sum, sum of squares, least, greatest
 
@@ -57,7 +62,7 @@ def look_at(pair: Pair, keep_no_data: bool) -> Look:
         if header.alpha and header.format == "TIFF":
             middle = Window(header.height // 2, 0, min(64, header.height - header.height // 2), header.width)
             graded = len(np.unique(image.read(middle)[..., -1])) > 2
-        return Look(pair, header, take_census(mask, keep_no_data), graded)
+        return Look(pair, header, take_census(mask, keep_no_data), graded, is_unchanged_prediction(mask))
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ class Decoder:
         label_slot = self.writer.reserve(shape, "uint8")
         pixel_digest, label_digest = hashlib.sha256(), hashlib.sha256()
         counts = np.zeros(IGNORED + 1, dtype=np.int64)
-        moments = []
+        moments, waves = [], []
         for strip in window.strips(self.layout.bands) if reduction == 1 else [window]:
             small = reduced_shape(strip, reduction)
             pixels = resized(self.layout.read(image, strip), small)
@@ -95,6 +100,7 @@ class Decoder:
                 labels = labels[rows][:, columns]
             bands = np.ascontiguousarray(pixels.reshape(-1, self.layout.bands).T, dtype=np.float32)
             pixel_digest.update(bands.data)
+            waves.append(waves_of(brightness(bands).reshape(small), strip.top - window.top, shape[0]))
             if pixels.dtype.kind == "f":
                 labels[np.isnan(pixels[..., 0])] = IGNORED
                 bands = bands[:, ~np.isnan(bands[0])]
@@ -110,6 +116,7 @@ class Decoder:
             pixel_slot,
             label_slot,
             (pixel_digest.hexdigest()[:32], label_digest.hexdigest()[:32]),
+            packed(signature_of(np.sum(waves, axis=0))),
             counts[: len(self.coding.keys)].tolist(),
             pooled(np.array(moments)).tolist(),
         )

@@ -1,5 +1,6 @@
 """Writes class numbers as a mask in the user's own coding: a PNG, or a GeoTIFF for a GeoTIFF."""
 
+import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from PIL import Image, PngImagePlugin
 
 from shoal.data.images.coding import IGNORED, Coding, Labels
 from shoal.data.images.masks import COLOUR, colours_of, key_of_colour
-from shoal.data.images.rasters import Header, Window
+from shoal.data.images.rasters import Header, Raster, Window, open_raster
+from shoal.errors import BadFile, ShoalError
 from shoal.files import replacing
 
 SIGNATURE = "Shoal prediction"
@@ -35,14 +37,37 @@ def value_table(coding: Coding) -> NDArray[Any]:
 
 
 def is_prediction(path: Path) -> bool:
-    """Whether Shoal wrote this file. Nothing else is ever overwritten."""
-    with path.open("rb") as file:
-        return SIGNATURE.encode() in file.read(1 << 20)
+    """Whether Shoal wrote this file, and its pixels are still those that it wrote."""
+    try:
+        with open_raster(path) as raster:
+            return is_unchanged_prediction(raster)
+    except BadFile:
+        return False
+
+
+def is_unchanged_prediction(raster: Raster) -> bool:
+    """A GIS keeps a file's tags when its pixels are corrected, so the tag holds their digest."""
+    if not raster.header.software.startswith(SIGNATURE):
+        return False
+    digest = hashlib.sha256()
+    for strip in raster.header.whole.strips():
+        digest.update(raster.read(strip).tobytes())
+    return raster.header.software == _signature(digest.hexdigest())
 
 
 def write_mask(path: Path, strips: Iterable[tuple[Window, Labels]], header: Header, coding: Coding) -> None:
+    """It is read back before it takes an older one's place: GDAL does not report a disk that fills as it closes."""
     with replacing(path) as partial:
         (_write_geotiff if header.place else _write_png)(partial, strips, header, coding)
+        if not is_prediction(partial):
+            raise ShoalError(f"{path} could not be written whole, and is as it was. Is the disk full?")
+        if path.exists() and not is_prediction(path):
+            raise ShoalError(f"{path} was saved by someone else while its mask was predicted, and is kept.")
+        Path(f"{path}.ovr").unlink(missing_ok=True)  # a GIS's overviews of the mask that is replaced
+
+
+def _signature(digest: str) -> str:
+    return f"{SIGNATURE} {digest[:32]}"
 
 
 def _write_png(path: Path, strips: Iterable[tuple[Window, Labels]], header: Header, coding: Coding) -> None:
@@ -59,8 +84,9 @@ def _write_png(path: Path, strips: Iterable[tuple[Window, Labels]], header: Head
     else:
         image = Image.fromarray(table[labels])
         hole = tuple(table[IGNORED].tolist()) if coding.coloured else table[IGNORED].tolist()
+    shown = image.convert("RGB") if coding.palette else image
     text = PngImagePlugin.PngInfo()
-    text.add_text("Software", SIGNATURE)
+    text.add_text("Software", _signature(hashlib.sha256(shown.tobytes()).hexdigest()))
     transparency = {"transparency": hole} if (labels == IGNORED).any() else {}
     image.save(path, "PNG", pnginfo=text, compress_level=3, **transparency)
 
@@ -71,6 +97,7 @@ def _write_geotiff(path: Path, strips: Iterable[tuple[Window, Labels]], header: 
     table = value_table(coding).reshape(IGNORED + 1, -1)
     profile = {"height": header.height, "width": header.width, "count": table.shape[1], "dtype": table.dtype}
     no_data = None if coding.coloured else int(table[IGNORED, 0])  # one value can't name a colour
+    digest = hashlib.sha256()
     with (
         rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
         rasterio.open(
@@ -86,8 +113,10 @@ def _write_geotiff(path: Path, strips: Iterable[tuple[Window, Labels]], header: 
             **(header.place or {}),
         ) as dataset,
     ):
-        dataset.update_tags(TIFFTAG_SOFTWARE=SIGNATURE)
         for window, labels in strips:
-            dataset.write(np.moveaxis(table[labels], -1, 0), window=window.ranges)
+            values = table[labels]
+            digest.update(values.data)
+            dataset.write(np.moveaxis(values, -1, 0), window=window.ranges)
             if coding.coloured:
                 dataset.write_mask(labels != IGNORED, window=rasterio.windows.Window.from_slices(*window.ranges))
+        dataset.update_tags(TIFFTAG_SOFTWARE=_signature(digest.hexdigest()))

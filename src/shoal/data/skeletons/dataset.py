@@ -4,17 +4,19 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import numpy as np
 
-from shoal.data.cache import CacheWriter, MappedFile, Slot, digest_of, remembered
+from shoal import clock
+from shoal.data.cache import ARRAYS, CacheWriter, MappedFile, Slot, digest_of, remembered
+from shoal.data.copies import Signatures, packed
 from shoal.data.labelled import Labelled, list_labelled
 from shoal.data.samples import refuse_or_note
 from shoal.data.sequences import USUAL_RATE, Clips
 from shoal.data.skeletons.body import Body, infer_body
 from shoal.data.skeletons.formats import is_recording, read_recording
+from shoal.data.skeletons.signatures import recording_signatures, signature_of
 from shoal.errors import BadFile, ShoalError
 from shoal.options import Options
 from shoal.progress import Progress
@@ -30,6 +32,7 @@ class SkeletonSet:
     usual_rate: float
     clips: Clips  # its frames are there only if a cache was given
     digests: Sequence[str]
+    signatures: Signatures
     notes: Sequence[str]
     read_seconds: float
 
@@ -50,7 +53,7 @@ def read_skeletons(
     index = remembered(cache, [fingerprint, listing.problems, options.lasting()], scan)
     body = Body(**index["body"])
     usual = float(np.median([rate for rate in index["rates"] if rate] or USUAL_RATE))
-    source = MappedFile(cache / "arrays") if cache else np.zeros(0, dtype=np.float32)
+    source = MappedFile(cache / ARRAYS) if cache else np.zeros(0, dtype=np.float32)
     clips = Clips(
         source,
         (len(body.joints), body.dimensions),
@@ -58,9 +61,8 @@ def read_skeletons(
         np.array([rate or usual for rate in index["rates"]]),
     )
     files = [listing.files[row] for row in index["rows"]]
-    return SkeletonSet(
-        files, fingerprint, body, usual, clips, index["digests"], [*listing.notes, *index["notes"]], index["seconds"]
-    )
+    signatures, notes = recording_signatures(index["signatures"], body), [*listing.notes, *index["notes"]]
+    return SkeletonSet(files, fingerprint, body, usual, clips, index["digests"], signatures, notes, index["seconds"])
 
 
 def _scan(
@@ -72,12 +74,11 @@ def _scan(
     known: Body | None,
 ) -> dict[str, Any]:
     body = known or _body_of(files, options)
-    started = monotonic()
+    started = clock.now()
     slot = Slot(0, (0, len(body.joints), body.dimensions), "float32")
-    index: dict[str, list[Any]] = {"rows": [], "lengths": [], "rates": [], "digests": []}
+    index: dict[str, list[Any]] = {"rows": [], "lengths": [], "rates": [], "digests": [], "signatures": []}
     written = mended = 0
-    for row, file in enumerate(files):
-        progress.show("reading", f"{row} of {len(files)} recordings")
+    for row, file in progress.paced(enumerate(files), len(files), "recordings"):
         try:
             recording = read_recording(file.path, file.name)
             positions = body.positions(recording, file.name)
@@ -85,10 +86,12 @@ def _scan(
             problems.append(str(problem))
             continue
         mended += len(positions) < len(recording.values) or bool(np.isnan(positions).any())
-        writer.write(slot, written, body.normalised(positions))
+        frames = body.normalised(positions)
+        writer.write(slot, written, frames)
         written += len(positions)
         digest = hashlib.sha256(positions.astype(np.float32).tobytes()).hexdigest()[:32]
-        for name, value in zip(index, (row, len(positions), recording.rate, digest), strict=True):
+        entry = (row, len(positions), recording.rate, digest, packed(signature_of(frames)))
+        for name, value in zip(index, entry, strict=True):
             index[name].append(value)
     notes = refuse_or_note(problems, options.skip_bad and bool(written))
     if not written:
@@ -97,7 +100,7 @@ def _scan(
         notes.append(
             f"{mended} recording(s) have missing or corrupt joints, which are filled in from the frames around."
         )
-    return {**index, "body": asdict(body), "notes": notes, "seconds": monotonic() - started}
+    return {**index, "body": asdict(body), "notes": notes, "seconds": clock.now() - started}
 
 
 def _body_of(files: Sequence[Labelled], options: Options) -> Body:

@@ -5,21 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from time import monotonic
 
 import numpy as np
 
 from shoal.data.cache import digest_of
+from shoal.data.copies import Signatures
 from shoal.data.labelled import Labelled, list_labelled
 from shoal.data.samples import refuse_or_note
 from shoal.data.video.decoding import Footage, is_clip
+from shoal.data.video.signatures import clip_signatures, signature_of
 from shoal.data.video.store import Extract, Source, extracted, is_stored
 from shoal.errors import BadFile, ShoalError, or_problem
 from shoal.options import Options
-from shoal.progress import Progress, clock_face
+from shoal.progress import Progress
 from shoal.threads import on_all_cores
 
-TELLING = 3.0  # seconds of reading, after which its pace is believed
+PASSES = 2  # over a clip: to check it, and to extract from it
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class VideoSet:
     sources: Sequence[Source]
     fingerprint: str
     digests: Sequence[str]  # of the decoded frames, so equal for copies in another container
+    signatures: Signatures
     lengths: Sequence[int]
     notes: Sequence[str]
 
@@ -35,13 +37,14 @@ class VideoSet:
 class Survey:
     """Decodes the same frames as any later extraction will."""
 
-    key = "survey 1"
+    key = "survey"
     side = 16
     work = 0.0
 
     def __call__(self, footage: Footage) -> Extract:
-        digest = hashlib.sha256(np.array(footage.frames).tobytes()).hexdigest()[:32]
-        return {"digest": np.array(digest), "length": np.array(footage.length)}
+        frames = np.array(footage.frames)
+        digest = hashlib.sha256(frames.tobytes()).hexdigest()[:32]
+        return {"digest": np.array(digest), "signature": signature_of(frames), "length": np.array(footage.length)}
 
 
 def read_videos(data: Path, options: Options, progress: Progress) -> VideoSet:
@@ -62,28 +65,15 @@ def read_videos(data: Path, options: Options, progress: Progress) -> VideoSet:
         [sources[row] for row in good],
         hashlib.sha256(ascii(described).encode()).hexdigest(),
         [str(survey["digest"]) for survey in good.values()],
+        clip_signatures([survey["signature"] for survey in good.values()]),
         [int(survey["length"]) for survey in good.values()],
         [*listing.notes, *notes],
     )
 
 
-def too_little_time(what: str, needed: float, progress: Progress) -> ShoalError:
-    assert progress.seconds_left
-    return ShoalError(
-        f"{what} takes about {clock_face(needed)} here, and {clock_face(max(0.0, progress.seconds_left()))} is left. "
-        f"Run the same command with --time {int(3 * needed / 60) + 2}m or more. What was read so far is kept."
-    )
-
-
 def _surveyed(sources: Sequence[Source], progress: Progress) -> list[Extract | BadFile]:
+    """Only the clips that are not in the cache tell the pace."""
     survey = or_problem(partial(extracted, extractor=Survey()))
-    started, surveys = monotonic(), []
-    new = np.cumsum([not is_stored(source, Survey()) for source in sources])
-    for row, result in enumerate(on_all_cores(survey, sources)):
-        surveys.append(result)
-        progress.show("reading", f"{row + 1} of {len(sources)} clips")
-        if progress.seconds_left and new[row] > 8 and monotonic() - started > TELLING:
-            each = (monotonic() - started) / new[row]
-            if each * (new[-1] - new[row]) > max(progress.seconds_left(), 0.0):
-                raise too_little_time("Decoding the clips", 2 * each * new[-1], progress)  # to check, and to extract
-    return surveys
+    new = [source for source in sources if not is_stored(source, Survey())]
+    found = dict(zip(new, progress.paced(on_all_cores(survey, new), len(new), "clips", passes=PASSES), strict=True))
+    return [found.get(source) or survey(source) for source in sources]

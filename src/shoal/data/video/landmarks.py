@@ -28,7 +28,7 @@ class Landmarks:
 
     @property
     def key(self) -> str:
-        return f"landmarks 1, {self.frames} frames"
+        return f"landmarks, {self.frames} frames"
 
     @property
     def work(self) -> float:

@@ -13,8 +13,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
-from shoal.data.video.store import user_cache, write_shared
+from shoal.data.video.store import user_cache
 from shoal.errors import ShoalError
+from shoal.files import write_bytes
 
 RELEASE = "mediapipe==0.10.21"
 HOW_TO_INSTALL = 'In Shoal\'s folder, run: pip install ".[landmarks]"'
@@ -38,7 +39,7 @@ def model_files() -> list[bytes]:
     paths = {name: user_cache("mediapipe") / f"{Path(name).name}.tflite" for name in MODELS}
     if not all(path.exists() and _is_genuine(name, path.read_bytes()) for name, path in paths.items()):
         for name, content in _downloaded().items():
-            write_shared(paths[name], content)
+            write_bytes(paths[name], content)
     return [path.read_bytes() for path in paths.values()]
 
 
@@ -46,8 +47,9 @@ def _downloaded() -> dict[str, bytes]:
     """The models are the same in every platform's wheel, so any Python can ask for this one."""
     which = ["--no-deps", "--only-binary=:all:", "--python-version=3.12", "--platform=manylinux_2_28_x86_64"]
     with TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "pip", "download", RELEASE, *which, "--retries=1", "--dest", folder]
-        result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        # -P, and an empty folder to run in, keep a pip.py in the user's working folder from being run.
+        command = [sys.executable, "-P", "-m", "pip", "download", RELEASE, *which, "--retries=1", "--dest", folder]
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
         if result.returncode:
             cause = next((line for line in result.stderr.splitlines() if "ERROR" in line), result.stderr.strip())
             raise ShoalError(f"The landmark models can't be downloaded: pip could not get {RELEASE} ({cause[:200]}).")

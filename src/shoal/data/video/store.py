@@ -1,12 +1,16 @@
 """What has been extracted from clips, kept by their content and shared by all of a user's runs."""
 
+import atexit
 import hashlib
 import io
 import os
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryFile, mkdtemp
 from typing import Any, Protocol
 from zipfile import BadZipFile
 
@@ -14,8 +18,11 @@ import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from shoal.data.cache import code_digest
 from shoal.data.video.decoding import Footage, read_footage
 from shoal.data.video.motion import CANDIDATES
+from shoal.errors import ShoalError
+from shoal.files import write_bytes
 
 Extract = dict[str, NDArray[Any]]
 
@@ -25,7 +32,7 @@ class Extractor(Protocol):
 
     @property
     def key(self) -> str:
-        """Names everything that its result depends on, besides the clip."""
+        """Names everything that its result depends on, besides the clip and the code in this package."""
 
     @property
     def side(self) -> int:
@@ -47,17 +54,34 @@ class Source:
 
 def user_cache(name: str) -> Path:
     """A folder that only this user can read: it holds traces of their data."""
-    root = Path(os.environ.get("SHOAL_CACHE") or user_cache_path("shoal"))
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (root / name).mkdir(mode=0o700, exist_ok=True)
-    return root / name
+    folder = _root(os.environ.get("SHOAL_CACHE"), user_cache_path("shoal")) / name
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
 
-def write_shared(path: Path, content: bytes) -> None:
-    """Atomic even when two threads or runs write the same entry."""
-    with NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
-        file.write(content)
-    Path(file.name).replace(path)
+@cache
+def _root(named: str | None, usual: Path) -> Path:
+    """Where the home folder can't be written, as in many containers, the cache lasts as long as the process."""
+    root = Path(named or usual)
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        TemporaryFile(dir=root).close()
+    except OSError as error:
+        if named:
+            raise ShoalError(f"SHOAL_CACHE names {named}, which can't be written: {error.strerror}.") from None
+        root = Path(mkdtemp(prefix="shoal-"))
+        atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return root
+
+
+def key_of(extractor: Extractor) -> str:
+    """With the code that decodes and extracts, so that a fix to either retires what was made before it."""
+    return f"{extractor.key}, {_decoders()}"
+
+
+@cache
+def _decoders() -> str:
+    return f"{code_digest('data/video')}, av {version('av')}, pillow {version('pillow')}"
 
 
 def is_stored(source: Source, extractor: Extractor) -> bool:
@@ -71,9 +95,10 @@ def extracted(source: Source, extractor: Extractor, keep: bool = True) -> Extrac
     if keep:
         buffer = io.BytesIO()
         np.savez(buffer, allow_pickle=False, **extract)
-        write_shared(_entry(source, extractor), buffer.getvalue())
+        write_bytes(_entry(source, extractor), buffer.getvalue(), durable=False)
     return extract
 
 
 def _entry(source: Source, extractor: Extractor) -> Path:
-    return user_cache("clips") / f"{hashlib.sha256(f'{source.digest} {extractor.key}'.encode()).hexdigest()[:40]}.npz"
+    name = hashlib.sha256(f"{source.digest} {key_of(extractor)}".encode()).hexdigest()[:40]
+    return user_cache("clips") / f"{name}.npz"

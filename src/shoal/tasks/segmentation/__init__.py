@@ -35,7 +35,7 @@ def read(
     if options.model not in (None, "unet"):
         raise unknown("model for segmentation:", options.model, ["unet"])
     known = (Layout(**spec["layout"]), Coding(**spec["coding"])) if spec else None
-    images = read_images(data, options, cache, progress, known)
+    images = read_images(data, options, cache, progress, known, may_cut=spec is None or spec.get("in_blocks", False))
     return SegmentationTask(images, options, spec["classes"] if spec else images.coding.names)
 
 

@@ -53,7 +53,9 @@ def _jobs(images: Sequence[tuple[Path, Path]], out: Path, layout: Layout) -> lis
         if (first := jobs.setdefault(target, _Job(image, raster.header, target))).image != image:
             problems.append(f"{image}: its mask and that of {first.image} would both be {target}")
         elif target.exists() and not is_prediction(target):
-            problems.append(f"{target}: exists and is not a prediction of Shoal's; choose another --out")
+            problems.append(
+                f"{target}: is not a prediction of Shoal's, or has been changed since; choose another --out"
+            )
     if problems:
         raise ShoalError("Nothing was written:" + "".join(f"\n  {problem}" for problem in problems))
     return list(jobs.values())

@@ -20,7 +20,7 @@ class Traits:
 
     side: float  # of a typical one, in pixels
     downscale: int  # the most that their masks' detail allows
-    upright: bool  # photos, which should not be turned upside down
+    flips: str  # those that leave them as likely as they were
     tile: int | None
 
 
@@ -108,7 +108,7 @@ def _training(traits: Traits) -> dict[str, Setting]:
         "learning_rate": Setting(Real(3e-4, 1e-2, log=True), 3e-3, limits=(1e-7, 1e9)),
         "weight_decay": Setting(Real(1e-3, 0.5, log=True), 0.05, limits=(0.0, 10.0)),
         "dice_weight": Setting(Real(0.0, 3.0), 1.0, limits=(0.0, 100.0)),
-        "flips": Setting(Categorical(["none", "horizontal", "all"]), "horizontal" if traits.upright else "all"),
+        "flips": Setting(Categorical(["none", "horizontal", "all"]), traits.flips),
         "jitter": Setting(Real(0.0, 0.3), 0.1, limits=(0.0, 2.0)),
         "zoom": Setting(Real(0.0, 0.3), 0.0, limits=(0.0, 1.0)),
     }

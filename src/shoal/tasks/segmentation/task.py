@@ -27,6 +27,7 @@ from shoal.tasks.contract import Explanation, Model, Prepared, Setup
 from shoal.tasks.exhibits import Exhibit
 from shoal.tasks.pretrained import fetch_weights
 from shoal.tasks.segmentation.evidence import mask_pictures
+from shoal.tasks.segmentation.orientation import harmless_flips
 from shoal.tasks.segmentation.space import Traits, search_space, wanted_encoders
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ DETAIL_KEPT = 0.8  # the IoU that every class must keep when its masks are shift
 class SegmentationTask:
     default_swarm = "pso"
     metrics: Sequence[Metric] = (MEAN_IOU, MEAN_DICE, ACCURACY)
+    column_names: Sequence[str] = ()
 
     def __init__(self, images: ImageSet, options: Options, classes: Sequence[str]) -> None:
         self.images, self.options, self.classes = images, options, classes
@@ -79,8 +81,9 @@ class SegmentationTask:
 
     def space(self, prepared: Prepared, train: Indices) -> SearchSpace:
         side = median(sqrt(prod(self.images.items[index].labels.shape)) for index in train)
-        upright = self.images.layout.photo_sides is not None
-        traits = Traits(side, self._downscale(train), upright, self.options.tile)
+        assert self.images.cache is not None
+        flips = harmless_flips(self.images.cache, [self.images.items[index] for index in train])
+        traits = Traits(side, self._downscale(train), flips, self.options.tile)
         return search_space(traits, prepared.choices["encoders"], self.options.set, self.options.published)
 
     def closing_seconds(self, split: Split, validation_seconds: float) -> float:
@@ -152,6 +155,10 @@ class SegmentationTask:
             }
             for name, overlap, twice, pixels in columns
         }
+
+    def never_predicted(self, tallies: Tallies) -> list[str]:
+        _, truth, predicted = tallies.sum(axis=0)[:3]
+        return [self.classes[number] for number in np.flatnonzero((truth > 0) & (predicted == 0)).tolist()]
 
     def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
         overlaps = np.where(tallies[:, 1] > 0, iou(tallies), None).T.tolist()  # type: ignore[call-overload]

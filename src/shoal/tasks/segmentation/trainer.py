@@ -16,6 +16,7 @@ from shoal.data.images.coding import IGNORED
 from shoal.data.images.rasters import Raster, Window
 from shoal.data.images.scan import Item, pooled
 from shoal.data.samples import Indices
+from shoal.data.split import Fold
 from shoal.nets import Segmenter
 from shoal.search.contract import Size
 from shoal.search.evidence import Tallies
@@ -78,7 +79,8 @@ class UNetTrainer(GradientTrainer):
     def enough_epochs(self, settings: Settings, train: Indices) -> float:
         return max(ENOUGH_EPOCHS, ceil(ENOUGH_STEPS / self.steps_per_epoch(settings, train)))
 
-    def validate(self, network: nn.Module, samples: Indices) -> Tallies:
+    def validate(self, network: nn.Module, fold: Fold) -> Tallies:
+        samples = fold.validation
         downscale = min(module.downscale for module in network.modules() if isinstance(module, Segmenter))
         tiler = Tiler(network, self.hardware, self.classes, self.tile or tile_for(downscale))
         tallies = np.zeros((len(samples), 3, self.classes))

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from shoal.data.labelled import list_inputs
 from shoal.data.sequences import Clip, Clips
 from shoal.errors import BadFile, ShoalError, listing, or_problem
-from shoal.files import refuse_to_overwrite, write_csv
+from shoal.files import write_csv
 from shoal.nets import Ensemble
+from shoal.outputs import new_output
 from shoal.progress import Progress
 from shoal.tasks.contract import Port, Request
-from shoal.tasks.labels import answer_row
+from shoal.tasks.labels import DECISION, Classifier
 from shoal.tasks.sequences.sampling import BATCH, probabilities_of
 from shoal.training.hardware import Hardware
 
@@ -29,8 +30,12 @@ class SequenceModel(ABC):
     ARRAY_AXES: ClassVar[int]  # of one input
 
     network: Ensemble
-    classes: Sequence[str]
+    classifier: Classifier
     hardware: Hardware
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.classifier.classes
 
     @abstractmethod
     def is_input(self, path: Path) -> bool: ...
@@ -41,8 +46,8 @@ class SequenceModel(ABC):
 
     def predict(self, source: Any) -> Any:
         """The label of a file or an array; None if nobody is found in it. A list of them gives a list."""
-        rows = np.atleast_2d(self.predict_proba(source))
-        labels = [self.classes[row.argmax()] if row.any() else None for row in rows]
+        numbers = self.classifier.decide(np.atleast_2d(self.predict_proba(source)))
+        labels = [self.classes[number] if number >= 0 else None for number in numbers]
         return labels if self._is_many(source) else labels[0]
 
     def predict_proba(self, source: Any) -> NDArray[np.float32]:
@@ -57,7 +62,12 @@ class SequenceModel(ABC):
         return np.concatenate(answers)
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
-        refuse_to_overwrite(out, b"path,prediction")
+        with new_output(out) as partial:
+            rows = self._rows(inputs, progress, request.top)
+            write_csv(partial, rows)
+        return f"Wrote {len(rows)} prediction(s) to {out}"
+
+    def _rows(self, inputs: Sequence[Path], progress: Progress, top: int | None) -> list[dict[str, Any]]:
         names, paths = zip(*(found for source in inputs for found in list_inputs(source, self.is_input)), strict=True)
         answers: list[NDArray[np.float32]] = []
         problems: list[str] = []
@@ -71,13 +81,11 @@ class SequenceModel(ABC):
         named = list(zip(names, answers, strict=True))
         if empty := [name for name, answer in named if not answer.any()]:
             progress.say(f"Nobody was found in {listing(empty)}, so their predictions are empty.")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_csv(out, [{"path": name, **answer_row(self.classes, answer, request.top)} for name, answer in named])
-        return f"Wrote {len(names)} prediction(s) to {out}"
+        return [{"path": name, **self.classifier.row(answer, top)} for name, answer in named]
 
     @property
     def output_port(self) -> Port:
-        return Port("probabilities", "float32", ["batch", len(self.classes)], "of each of `classes`")
+        return Port("probabilities", "float32", ["batch", len(self.classes)], f"of each of `classes`. {DECISION}")
 
     def _read_all(self, sources: Sequence[Any]) -> list[Read]:
         return list(map(or_problem(self.clip_of), sources))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shoal.data.copies import Signatures
 from shoal.data.labelled import Labelled
 from shoal.data.samples import Indices, Samples
 from shoal.options import Options
@@ -19,26 +20,32 @@ if TYPE_CHECKING:
 
 class SequenceTask:
     metrics: Sequence[Metric] = Labels.metrics
+    column_names: Sequence[str] = ()
 
     def __init__(
         self,
         files: Sequence[Labelled],
         digests: Sequence[str],
+        signatures: Signatures,
         notes: Sequence[str],
         options: Options,
         known: Sequence[str] | None,
     ) -> None:
         self.files, self.options = files, options
         names, labels, subjects, splits = zip(*((f.name, f.label, f.subject, f.split) for f in files), strict=True)
-        self.labels = Labels(labels, known)
+        self.labels = Labels(labels, known, options.metric)
         self.classes = self.labels.classes
-        self.samples = Samples(names, subjects, splits, digests, labels, self.labels.numbers.tolist())
+        numbers = self.labels.numbers
+        self.samples = Samples(
+            names, subjects, splits, digests, labels, numbers.tolist(), signatures=signatures, categories=[numbers]
+        )
         self.notes: Sequence[str] = [*notes, *self.labels.notes]
 
     def test(self, model: "SequenceModel", samples: Indices, progress: Progress) -> Tallies:
         progress.show("testing")
         paths = [self.files[index].path for index in samples]
-        return self.labels.tested(samples, model.predict_proba(paths) if paths else np.zeros((0, len(self.classes))))
+        probabilities = model.predict_proba(paths) if paths else np.zeros((0, len(self.classes)))
+        return self.labels.tallies(samples, probabilities, model.classifier)
 
     def exhibits(self, tallies: Tallies, tested: Indices) -> list[Exhibit]:
         return self.labels.exhibits(tallies)
@@ -48,6 +55,9 @@ class SequenceTask:
 
     def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
         return self.labels.by_class(tallies)
+
+    def never_predicted(self, tallies: Tallies) -> list[str]:
+        return self.labels.never_predicted(tallies)
 
     def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
         return self.labels.columns(tallies)

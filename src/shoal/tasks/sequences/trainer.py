@@ -10,12 +10,13 @@ from torch import Tensor, nn
 
 from shoal.data.samples import Indices
 from shoal.data.sequences import Clips
+from shoal.data.split import Fold
 from shoal.nets.sequence import SequenceClassifier
 from shoal.options import Options
 from shoal.search.contract import Size
 from shoal.search.evidence import Tallies
 from shoal.search.space import Settings
-from shoal.tasks.gradient import Batches, GradientTrainer
+from shoal.tasks.gradient import Batches, GradientTrainer, start_at_prior
 from shoal.tasks.labels import Labels
 from shoal.tasks.sequences.sampling import probabilities_of, windows
 from shoal.training.loop import Lesson, seeded
@@ -30,7 +31,7 @@ ENOUGH_EPOCHS = 30
 class SequenceTrainer(GradientTrainer):
     def __init__(self, clips: Clips, labels: Labels, options: Options) -> None:
         super().__init__(options.device)
-        self.clips, self.labels, self.metric = clips, labels, options.metric
+        self.clips, self.labels = clips, labels
 
     @cached_property
     def stored(self) -> Tensor:
@@ -44,9 +45,13 @@ class SequenceTrainer(GradientTrainer):
 
     def lesson(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> Lesson:
         model, device = self.network(settings), self.hardware.device
-        weights = torch.tensor(self.labels.weights(train, self.metric), dtype=torch.float32, device=device)
-        terms = {name: settings[name] for name in ("smoothing", "spread", "focus") if name in settings}
-        one_hot = torch.eye(len(self.labels.classes), device=device)
+        prior = self.labels.prior(train)
+        start_at_prior(model.network.output_biases, prior)
+        terms = {name: settings[name] for name in ("spread", "focus") if name in settings}
+        # Labels are smoothed towards the prior. Evenly smoothed, they would lift a rare class far past its share.
+        smoothing = settings.get("smoothing", 0.0)
+        smoothed = (1 - smoothing) * np.eye(len(prior)) + smoothing * prior
+        targets = torch.tensor(smoothed, dtype=torch.float32, device=device)
         batches = Batches(train, settings["batch_size"], seed)
         slack = min(1 - settings["window"], settings["window"] / 3)
 
@@ -60,11 +65,11 @@ class SequenceTrainer(GradientTrainer):
                 model.network.start_rules(features(rng.choice(train, CLUSTERED), rng))  # type: ignore[operator]
                 torch.clear_autocast_cache()  # it holds copies of the weights that were made without gradients
             rows = batches[step]
-            x, labels = features(rows, rng), one_hot[sent(self.labels.numbers[rows], device)]
+            x, labels = features(rows, rng), targets[sent(self.labels.numbers[rows], device)]
             if settings["mixup"]:  # each sample is blended with its neighbour in the batch, and so is its label
                 share = float(rng.beta(settings["mixup"], settings["mixup"]))
                 x, labels = x.lerp(x.roll(1, 0), share), labels.lerp(labels.roll(1, 0), share)
-            return model.network.loss(x, labels, class_weights=weights, **terms)
+            return model.network.loss(x, labels, **terms)
 
         return Lesson(model, loss, settings["learning_rate"], settings["weight_decay"])
 
@@ -80,5 +85,6 @@ class SequenceTrainer(GradientTrainer):
         parameters = sum(parameter.numel() for parameter in model.parameters())
         return Size(parameters, settings["batch_size"] * model.network.cost(model.frames))
 
-    def validate(self, network: nn.Module, samples: Indices) -> Tallies:
-        return self.labels.tallies(samples, probabilities_of(network, self.clips, samples, self.hardware))
+    def validate(self, network: nn.Module, fold: Fold) -> Tallies:
+        probabilities = probabilities_of(network, self.clips, fold.validation, self.hardware)
+        return self.labels.tallies(fold.validation, probabilities, self.labels.classifier(fold.train))

@@ -22,6 +22,7 @@ from shoal.nets.sequence import SequenceClassifier
 from shoal.nets.whole_clips import WholeRecordings
 from shoal.tasks.contract import Graph, Port
 from shoal.tasks.gradient import restored
+from shoal.tasks.labels import Classifier
 from shoal.tasks.sequences.model import SequenceModel
 from shoal.tasks.sequences.sampling import BATCH, members_of, views
 from shoal.training.hardware import Hardware
@@ -45,11 +46,11 @@ class SkeletonModel(SequenceModel):
     def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "SkeletonModel":
         body, hardware = Body(**spec["body"]), Hardware.choose(device)
         network = restored(lambda member: build(member, body, len(spec["classes"])), spec["members"], tensors, hardware)
-        return cls(network, spec["classes"], hardware, spec["members"], body, spec["rate"])
+        return cls(network, Classifier.saved_in(spec), hardware, spec["members"], body, spec["rate"])
 
     def spec(self) -> dict[str, Any]:
         return {
-            "classes": list(self.classes),
+            **asdict(self.classifier),
             "members": list(self.architectures),
             "body": asdict(self.body),
             "rate": self.rate,
@@ -101,7 +102,7 @@ class SkeletonModel(SequenceModel):
             middle = x[len(x) // 2]
             answers.append(torch.cat([member.network(middle * part) for part in kept.split(BATCH)]))
         mean = torch.stack(answers).mean(dim=0)
-        odds = mean[:, mean[-1].argmax()].logit(eps=1e-6)
+        odds = mean[:, int(self.classifier.decide(mean[-1].cpu().numpy()))].logit(eps=1e-6)
         return (odds[-1] - odds[:-1]).cpu().numpy()
 
     def _positions(self, source: Any) -> tuple[Frames, float]:

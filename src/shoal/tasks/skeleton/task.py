@@ -27,7 +27,7 @@ class SkeletonTask(SequenceTask):
     default_swarm = "eoa"
 
     def __init__(self, skeletons: SkeletonSet, options: Options, known: Sequence[str] | None) -> None:
-        super().__init__(skeletons.files, skeletons.digests, skeletons.notes, options, known)
+        super().__init__(skeletons.files, skeletons.digests, skeletons.signatures, skeletons.notes, options, known)
         self.skeletons, self.fingerprint = skeletons, skeletons.fingerprint
 
     def summary(self) -> list[str]:
@@ -57,7 +57,12 @@ class SkeletonTask(SequenceTask):
         architectures = [trainer.architecture(member.settings) for member in members]
         network = trainer.hardware.place(trainer.ensemble(members))
         return SkeletonModel(
-            network, self.classes, trainer.hardware, architectures, skeletons.body, skeletons.usual_rate
+            network,
+            self.labels.classifier(trained_on),
+            trainer.hardware,
+            architectures,
+            skeletons.body,
+            skeletons.usual_rate,
         )
 
     def explain(self, model: "SkeletonModel", split: Split, tallies: Tallies) -> Explanation:

@@ -1,7 +1,6 @@
 """Numeric targets and their metrics. A sample's tally is (7, targets), in the order of the names below."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,11 @@ from shoal.tasks.exhibits import Exhibit, Plot
 
 COUNT, SQUARED_ERROR, ABSOLUTE_ERROR, CENTRED, CENTRED_SQUARE, TRUTH, PREDICTION = range(7)
 MOST_DOTS, MOST_PLOTTED = 1000, 4  # rows and targets in the report
+FEW_UNITS, LONG_TAIL = 3.5, 1.9  # they hold the coverage in tests/search/test_intervals.py
 
 
 def _mean(sums: Tallies, entry: int) -> Tallies:
-    return np.asarray(sums[..., entry, :] / np.maximum(sums[..., COUNT, :], 1))
+    return np.asarray(sums[..., entry, :] / np.maximum(sums[..., COUNT, :], 1e-300))
 
 
 def _rmse(sums: Tallies) -> Tallies:
@@ -31,9 +31,24 @@ def _r2(sums: Tallies) -> Tallies:
     return np.where(varies, 1 - _mean(sums, SQUARED_ERROR) / np.where(varies, variance, 1), 0.0)
 
 
-RMSE = Metric("rmse", "RMSE", lambda sums: _rmse(sums).mean(axis=-1), False, (0.0, inf))
-MAE = Metric("mae", "MAE", lambda sums: _mean(sums, ABSOLUTE_ERROR).mean(axis=-1), False, (0.0, inf))
-R2 = Metric("r2", "R2", lambda sums: _r2(sums).mean(axis=-1), bounds=(-inf, 1.0))
+def _extremes(sums: Tallies, tallies: Tallies, units: Indices) -> Tallies:
+    """Errors have no bound. The bad unit's lie past the worst unit's: further if units are few, or the tail is long."""
+    means, total = sums / sums[:, COUNT, None], sums.sum(axis=0)
+    usual, rmse = total / len(sums), _rmse(total)
+    worst_normal = np.sqrt(2 * np.log(len(sums))) * np.where(rmse > 0, rmse, 1.0)  # about, of as many normal errors
+    tail = np.sqrt(means[:, SQUARED_ERROR].max(axis=0)) / worst_normal
+    stretch = np.maximum(1 + FEW_UNITS / len(sums), LONG_TAIL * tail)
+    bad, good = usual.copy(), usual.copy()
+    bad[SQUARED_ERROR] = usual[COUNT] * stretch**2 * means[:, SQUARED_ERROR].max(axis=0)
+    bad[ABSOLUTE_ERROR] = usual[COUNT] * stretch * means[:, ABSOLUTE_ERROR].max(axis=0)
+    good[[SQUARED_ERROR, ABSOLUTE_ERROR]] = 0
+    good[CENTRED_SQUARE] = usual[COUNT] * means[:, CENTRED_SQUARE].max(axis=0)
+    return np.array([bad, good])
+
+
+RMSE = Metric("rmse", "RMSE", lambda sums: _rmse(sums).mean(axis=-1), _extremes, higher_is_better=False)
+MAE = Metric("mae", "MAE", lambda sums: _mean(sums, ABSOLUTE_ERROR).mean(axis=-1), _extremes, higher_is_better=False)
+R2 = Metric("r2", "R2", lambda sums: _r2(sums).mean(axis=-1), _extremes)
 
 
 class Amounts:
@@ -55,12 +70,10 @@ class Amounts:
         spans = zip(self.classes, self.numbers.min(axis=0), self.numbers.max(axis=0), strict=True)
         return listing([f"{name} runs from {low:g} to {high:g}" for name, low, high in spans], 30)
 
-    def tallies(self, samples: Indices, predictions: Numbers) -> Tallies:
+    def tallies(self, samples: Indices, predictions: Numbers, classifier: object = None) -> Tallies:
         truth = self.numbers[samples]
         errors, centred = predictions - truth, truth - self._centre
         return np.stack([np.ones_like(truth), errors**2, abs(errors), centred, centred**2, truth, predictions], axis=1)
-
-    tested = tallies
 
     def trivial(self, trained_on: Indices, tested: Indices) -> tuple[str, Tallies]:
         mean = np.tile(self.numbers[trained_on].mean(axis=0), (len(tested), 1))
@@ -84,6 +97,9 @@ class Amounts:
             name: dict(zip(("rmse", "mae", "r2"), row, strict=True))
             for name, row in zip(self.classes, scores, strict=True)
         }
+
+    def never_predicted(self, tallies: Tallies) -> list[str]:
+        return []
 
     def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
         truth, predictions = named("truth", self.classes), named("prediction", self.classes)

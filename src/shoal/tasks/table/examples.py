@@ -12,7 +12,7 @@ from shoal.data.samples import Indices
 @dataclass(frozen=True)
 class Examples:
     x: Tensor  # (n, features)
-    y: Tensor  # (n, outputs): numbers, or one-hot classes
+    y: Tensor  # (n, outputs): numbers, or one-hot classes, which may be bytes until they are used
     weights: Tensor  # (n,), with a mean of about 1
     classifies: bool
 

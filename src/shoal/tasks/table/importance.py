@@ -22,9 +22,15 @@ SHOWN = 20
 
 def explain_inputs(model: "TableModel", columns: Sequence[Column], rows: Indices) -> Explanation:
     """Each input is shuffled among the rows in turn. No answers are needed, so a model's memory of them can't count."""
+    from shoal.nets import RBFNetwork
     from shoal.tasks.table.model import outputs_of
 
     lines = [f"The model: {' + '.join(member['family'] for member in model.architectures)}"]
+    if held := [len(module.centres) for module in model.network.modules() if isinstance(module, RBFNetwork)]:
+        lines.append(
+            f"The model holds {max(held):,} training rows as its RBF centres, and whoever has it can read them. "
+            "If they are confidential, fit with --model wavelet."
+        )
     if len(columns) * FEWEST_ROWS > SHUFFLED:
         return Explanation(lines)
     chosen = np.random.default_rng(0).permutation(rows)[: min(MOST_ROWS, SHUFFLED // len(columns))]

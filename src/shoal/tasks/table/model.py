@@ -20,13 +20,14 @@ from shoal.data.tabular.schema import CODING, Field, coded, columns_for
 from shoal.data.tabular.sheet import Sheet
 from shoal.data.tabular.target import CLASSIFICATION, REGRESSION
 from shoal.errors import ShoalError, listing
-from shoal.files import refuse_to_overwrite, write_csv
+from shoal.files import write_csv
 from shoal.nets import Ensemble, RBFNetwork, WaveletNetwork
 from shoal.nets.tabular import ColumnGraph, Inputs, TableNetwork
+from shoal.outputs import new_output
 from shoal.progress import Progress
 from shoal.tasks.contract import Graph, Port, Request
 from shoal.tasks.gradient import restored
-from shoal.tasks.labels import answer_row
+from shoal.tasks.labels import DECISION, Classifier
 from shoal.tasks.table.amounts import named
 from shoal.tasks.table.space import GRAPH, RBF, WAVELET
 from shoal.training.hardware import Hardware
@@ -55,6 +56,10 @@ class Shape:
     outputs: int
     classifies: bool
 
+    @property
+    def features(self) -> int:
+        return self.around(nn.Identity()).inputs.features
+
     def build(self, architecture: Mapping[str, Any]) -> TableNetwork:
         arguments = dict(architecture)
         model = self.around(nn.Identity())
@@ -74,21 +79,27 @@ class TableModel:
     architectures: Sequence[Mapping[str, Any]]
     shape: Shape
     targets: Sequence[str]
-    classes: Sequence[str]  # for regression, the targets again
+    classifier: Classifier | None  # None for regression
     hardware: Hardware
+
+    @property
+    def classes(self) -> Sequence[str]:
+        """For regression, the targets."""
+        return self.classifier.classes if self.classifier else self.targets
 
     @classmethod
     def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "TableModel":
         shape = Shape([Field(**one) for one in spec["fields"]], len(spec["classes"]), spec["problem"] == CLASSIFICATION)
         hardware = hardware_for(device)
         network = restored(shape.build, spec["members"], tensors, hardware)
-        return cls(network, spec["members"], shape, spec["targets"], spec["classes"], hardware)
+        classifier = Classifier.saved_in(spec) if shape.classifies else None
+        return cls(network, spec["members"], shape, spec["targets"], classifier, hardware)
 
     def spec(self) -> dict[str, Any]:
         return {
             "problem": CLASSIFICATION if self.shape.classifies else REGRESSION,
             "targets": list(self.targets),
-            "classes": list(self.classes),
+            **(asdict(self.classifier) if self.classifier else {"classes": list(self.targets)}),
             "members": list(self.architectures),
             "fields": [asdict(field) for field in self.shape.fields],
         }
@@ -102,12 +113,12 @@ class TableModel:
         Labels that are all numbers, or True and False, come back as such. Several targets give a column each.
         """
         outputs = self._outputs(source)
-        if not self.shape.classifies:
+        if self.classifier is None:
             return outputs[:, 0] if len(self.targets) == 1 else outputs
-        return np.asarray(_typed(self.classes)[outputs.argmax(axis=1)])
+        return np.asarray(_typed(self.classes)[self.classifier.decide(outputs)])
 
     def predict_proba(self, source: Any) -> Numbers:
-        """(rows, classes). Where classes were weighted, these are the chances if all were equally common."""
+        """(rows, classes): the share of such rows that each class has."""
         if not self.shape.classifies:
             raise ShoalError("A regression model has no class probabilities. Call predict.")
         return self._outputs(source)
@@ -115,7 +126,6 @@ class TableModel:
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         if request.top and not self.shape.classifies:
             raise ShoalError("--top lists the likeliest labels, and this model predicts amounts. Leave it out.")
-        refuse_to_overwrite(out, b"prediction")
         if out.resolve() in [path.resolve() for path in inputs]:
             raise ShoalError(f"--out {out} is one of the inputs. Name a new CSV file.")
         names, written = named("prediction", self.targets), 0
@@ -130,13 +140,13 @@ class TableModel:
                     for row in outputs_of(self.network, raw, self.hardware):
                         written += 1
                         yield (
-                            answer_row(self.classes, row, request.top)
-                            if self.shape.classifies
+                            self.classifier.row(row, request.top)
+                            if self.classifier
                             else dict(zip(names, row.tolist(), strict=True))
                         )
 
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_csv(out, rows())
+        with new_output(out) as partial:
+            write_csv(partial, rows())
         return f"Wrote {written:,} prediction(s) to {out}"
 
     def outputs(self, columns: Sequence[Column], rows: Indices) -> Numbers:
@@ -148,7 +158,9 @@ class TableModel:
         low, high = np.transpose([span for field in fields for span in field.coded_spans])
         rows = Port("rows", "float64", ["batch", len(names)], f"NaN where missing: {'; '.join(names)}", (low, high))
         name, meaning = (
-            ("probabilities", "of each of `classes`") if classifies else ("predictions", "of each of `targets`")
+            ("probabilities", f"of each of `classes`. {DECISION}")
+            if classifies
+            else ("predictions", "of each of `targets`")
         )
         before = [step for kind, step in CODING.items() if kind in [field.kind for field in fields]]
         return Graph(self.network, [rows], Port(name, "float64", ["batch", self.shape.outputs], meaning), before)

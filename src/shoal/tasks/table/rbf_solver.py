@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 from torch import Tensor
 
 from shoal.nets.rbf import SAME, RBFNetwork, activations, squared_distances
+from shoal.swarm.base import Floats
 from shoal.tasks.table.examples import Examples
 
 ROWS_A_CENTRE = 40  # more gain little
@@ -17,6 +20,9 @@ CANDIDATES = 2000  # for growing, on at most twice as many rows
 CHECKED = 4000  # rows whose leave-one-out errors are computed
 FEWEST_REPEATS = 20  # that show how far repeated rows agree
 CHUNK = 4096
+PRODUCTS_A_SECOND = 1.5e9  # of city-block distances, which are the slowest
+SHARPNESS = (0.5, 20.0)  # the range of the factor from outputs to logits
+OFFSET_PULL = 0.1  # keeps the offsets finite where classes are separable
 
 
 @dataclass(frozen=True)
@@ -51,16 +57,25 @@ def solved(examples: Examples, spreads: Tensor, recipe: Recipe, seed: int) -> tu
         solution = _least_squares(scaled, centres, recipe)
     else:
         solution = _on_all(scaled, recipe) if centres is scaled.x else _on_some(scaled, centres, recipe, rng)
-    sharpness = _sharpness(solution) if examples.classifies else 1.0
+    sharpness, offsets = _calibration(solution) if examples.classifies else (1.0, 0.0)
     network = RBFNetwork(examples.x.shape[1], examples.y.shape[1], recipe.basis)
     network.centres, network.spreads = centres * spreads + origin, spreads.clone()
-    network.weights, network.bias = sharpness * solution.weights, sharpness * solution.bias
+    network.weights, network.bias = sharpness * solution.weights, sharpness * solution.bias + offsets
     network.recall = sharpness * _recall(unmerged, scaled, centres, solution, recipe.basis)
     return network, solution.ridge
 
 
 def enough_rows(examples: Examples, centres: int, rng: np.random.Generator) -> Examples:
-    return examples.some(max(FEWEST_ROWS, ROWS_A_CENTRE * centres), rng)
+    return examples.some(_rows_for(centres), rng)
+
+
+def solving_seconds(rows: int, features: int, outputs: int, centres: int) -> float:
+    """Roughly, on two cores. A solve can't be interrupted, so a budget must be held against this beforehand."""
+    return min(rows, _rows_for(centres)) * min(rows, centres) * (features + outputs) / PRODUCTS_A_SECOND
+
+
+def _rows_for(centres: int) -> int:
+    return max(FEWEST_ROWS, ROWS_A_CENTRE * centres)
 
 
 def _recall(unmerged: Examples, merged: Examples, centres: Tensor, solution: Solution, basis: str) -> Tensor:
@@ -184,11 +199,19 @@ def _grown(examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Tens
     return candidates[chosen or [0]]
 
 
-def _sharpness(solution: Solution) -> float:
-    """The factor under which the softmax of the left-out outputs gives the best probabilities."""
+def _calibration(solution: Solution) -> tuple[float, Tensor]:
+    """The factor and the offsets under which the softmax of the left-out outputs gives the best probabilities."""
+    outputs, truth, weights = (
+        part.cpu().numpy() for part in (solution.held_out, solution.checked.y, solution.checked.weights[:, None])
+    )
 
-    def surprise(factor: float) -> float:
-        logs = (factor * solution.held_out).log_softmax(dim=1)
-        return -float(solution.checked.weights @ (solution.checked.y * logs).sum(dim=1))
+    def surprise(point: Floats) -> tuple[float, Floats]:
+        factor, offsets = point[0], point[1:]
+        logs = log_softmax(factor * outputs + offsets, axis=1)
+        slopes = weights * (np.exp(logs) - truth)
+        value = OFFSET_PULL / 2 * (offsets**2).sum() - (weights * truth * logs).sum()
+        return value, np.append((slopes * outputs).sum(), slopes.sum(axis=0) + OFFSET_PULL * offsets)
 
-    return float(min(np.geomspace(0.5, 20, 17), key=surprise))
+    start, bounds = np.append(4.0, np.zeros(truth.shape[1])), [SHARPNESS, *[(-np.inf, np.inf)] * truth.shape[1]]
+    best = minimize(surprise, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 50}).x
+    return float(best[0]), solution.bias.new_tensor(best[1:])

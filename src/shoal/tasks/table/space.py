@@ -11,6 +11,7 @@ RBF, WAVELET, GRAPH = "rbf", "wavelet", "sbgc-lstm"
 BASES = ["blended", "diamond", "exponential", "matern", "gaussian"]
 ALL_CENTRES = 2000  # rows up to which every one is a centre by default
 MANY_ROWS = 20_000
+RBF_SETTINGS = frozenset({"family", "basis", "spread", "relevance", "smoothing", "solver", "units", "centres"})
 # As published: one spread, no ridge, one network, and inputs that are only standardised.
 PUBLISHED = {
     "transform": "standard",
@@ -42,7 +43,7 @@ def search_space(
         "units": Setting(Integer(8, 256, log=True), 64, lambda chosen: chosen.get("solver") == "grown", (1, 2000)),
         "centres": Setting(
             Categorical([ALL_CENTRES]) if exact and "centres" not in pins else Integer(128, 1024, log=True),
-            ALL_CENTRES if exact else 1024,
+            usual_centres(rows),
             lambda chosen: chosen.get("solver") == "exact",
             limits=(1, 8000),
         ),
@@ -71,6 +72,10 @@ def search_space(
         {"solver": "grown", "units": n, "width": 2 * n, "copies": 1, "depth": 1} for n in (64, 8)
     ]
     return SearchSpace(pinned(settings, pins), rivals, smaller)
+
+
+def usual_centres(rows: int) -> int:
+    return ALL_CENTRES if rows <= ALL_CENTRES else 1024
 
 
 def architecture_of(settings: Settings) -> dict[str, Any]:

@@ -4,22 +4,23 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
-from time import monotonic
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shoal import clock
 from shoal.data.cache import MappedFile, Slot
 from shoal.data.samples import Indices
+from shoal.data.split import Fold
 from shoal.nets.tabular import ColumnGraph, TableNetwork
 from shoal.nets.wavelet import WaveletNetwork
 from shoal.options import Options
 from shoal.search.contract import Job, Outcome, Size, Work
 from shoal.search.evidence import Tallies
 from shoal.search.space import Settings
-from shoal.tasks.gradient import Batches, GradientTrainer
+from shoal.tasks.gradient import Batches, GradientTrainer, start_at_prior
 from shoal.tasks.labels import Labels
 from shoal.tasks.table.amounts import Amounts
 from shoal.tasks.table.examples import Examples, standardised
@@ -66,11 +67,11 @@ class TableTrainer(GradientTrainer):
     def advance(self, job: Job) -> Outcome:
         if job.settings["family"] != RBF:
             return super().advance(self._shortened(job))
-        started = monotonic()
-        network = self._solved(job.settings, self._training(job.settings, job.fold.train))
-        done, validating = Work(1.0, monotonic() - started), monotonic()
-        tallies = self.validate(network, job.fold.validation) if len(job.fold.validation) else None
-        return Outcome(checkpoint_of(network), done, True, tallies, monotonic() - validating, solved=True)
+        started = clock.now()
+        network = self._solved(job.settings, job.fold.train)
+        done, validating = Work(1.0, clock.now() - started), clock.now()
+        tallies = self.validate(network, job.fold) if len(job.fold.validation) else None
+        return Outcome(checkpoint_of(network), done, True, tallies, clock.now() - validating, solved=True)
 
     def lesson(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> Lesson:
         training = self._training(settings, train)
@@ -80,13 +81,11 @@ class TableTrainer(GradientTrainer):
         if fresh:
             few = training.examples.some(2000, np.random.default_rng(seed)).x.float().cpu()
             network.scatter(few, settings["dilation"]) if isinstance(network, WaveletNetwork) else network.connect(few)
-        loss = table_loss(
-            network,
-            training.examples.to(self.hardware.device, torch.float32),
-            settings["batch_size"],
-            settings["noise"],
-            seed,
-        )
+        if isinstance(self.truth, Labels):
+            start_at_prior(network.output_biases, self.truth.prior(train))
+        x, y, weights = training.examples.x.float(), training.examples.y, training.examples.weights.float()
+        examples = Examples(x, y if self.shape.classifies else y.float(), weights, self.shape.classifies)
+        loss = table_loss(network, examples, settings["batch_size"], settings["noise"], seed)
         return Lesson(model, loss, settings["learning_rate"], settings["weight_decay"])
 
     def steps_per_epoch(self, settings: Settings, train: Indices) -> int:
@@ -97,14 +96,13 @@ class TableTrainer(GradientTrainer):
             return 1.0
         return max(ENOUGH_EPOCHS, ceil(ENOUGH_STEPS / self.steps_per_epoch(settings, train)))
 
-    def validate(self, network: nn.Module, samples: Indices) -> Tallies:
-        stride = ceil(len(samples) / VALIDATED)
-        some = self.truth.tallies(
-            samples[::stride], outputs_of(network, self.file[self.slot][samples[::stride]], self.hardware)
-        )
-        tallies = np.zeros((len(samples), *some.shape[1:]))
-        tallies[::stride] = some
-        return tallies
+    def validate(self, network: nn.Module, fold: Fold) -> Tallies:
+        """Rows that are passed over repeat a neighbour's tally."""
+        stride = ceil(len(fold.validation) / VALIDATED)
+        rows = fold.validation[::stride]
+        outputs = outputs_of(network, self.file[self.slot][rows], self.hardware)
+        classifier = self.truth.classifier(fold.train) if isinstance(self.truth, Labels) else None
+        return self.truth.tallies(rows, outputs, classifier).repeat(stride, axis=0)[: len(fold.validation)]
 
     def size(self, settings: Settings) -> Size:
         """Each family's cost is about 1 at its defaults."""
@@ -117,10 +115,16 @@ class TableTrainer(GradientTrainer):
         units = settings["copies"] * settings["width"] * settings["depth"] / 384 if settings["family"] == WAVELET else 2
         return Size(parameters, units)
 
-    def _solved(self, settings: Settings, training: _Training) -> TableNetwork:
+    def _solved(self, settings: Settings, train: Indices) -> TableNetwork:
+        """Least squares would all but ignore a rare class, so its rows weigh more. The logits then give that back."""
+        training = self._training(settings, train)
         centres, seed = settings.get("units") or settings["centres"], self.options.seed
         examples = enough_rows(training.examples, centres, np.random.default_rng(seed))
         examples = examples.to(self.hardware.device, torch.float64)
+        lifts = examples.y.new_tensor(self.truth.weights(train)) if isinstance(self.truth, Labels) else None
+        if lifts is not None:
+            weights = examples.y @ lifts
+            examples = replace(examples, weights=weights / weights.mean())
         spreads = examples.x.new_full([examples.x.shape[1]], usual_distance(examples.x))
         if settings["relevance"]:
             basis = "gaussian" if settings["basis"] == "gaussian" else "matern"  # which serves the others too
@@ -133,7 +137,9 @@ class TableTrainer(GradientTrainer):
         ridge = None if settings["smoothing"] else 0.0
         recipe = Recipe(settings["basis"], centres, settings["solver"] == "grown", 0.0, ridge, settings["smoothing"])
         model = deepcopy(training.frame)
-        model.network = solved(examples, settings["spread"] * spreads, recipe, seed)[0]
+        network = model.network = solved(examples, settings["spread"] * spreads, recipe, seed)[0]
+        if lifts is not None:
+            network.bias = network.bias - lifts.log()
         return model.to(self.hardware.device)
 
     def _training(self, settings: Settings, train: Indices) -> _Training:
@@ -151,13 +157,12 @@ class TableTrainer(GradientTrainer):
         dtype = torch.float64 if len(train) <= SCALED_ON else torch.float32  # exact fits need every digit
         x = torch.cat([frame.inputs(torch.from_numpy(raw[part])).to(dtype) for part in parts])
         if isinstance(self.truth, Labels):
-            classes = self.truth.numbers[train]
-            y = torch.eye(self.shape.outputs)[classes]
-            weights = torch.from_numpy(self.truth.weights(train, self.options.metric)[classes])
+            y = torch.eye(self.shape.outputs, dtype=torch.uint8)[self.truth.numbers[train]]
         else:
             y, frame.offset, frame.scale = standardised(torch.from_numpy(self.truth.numbers[train]))
-            weights = torch.ones(len(train))
-        return _Training(frame, Examples(x, y, weights, self.shape.classifies).to(self.hardware.device, dtype))
+        device = self.hardware.device
+        weights = torch.ones(len(train), device=device)
+        return _Training(frame, Examples(x.to(device), y.to(device), weights, self.shape.classifies))
 
     def _shortened(self, job: Job) -> Job:
         """A final training far longer than the trial that was validated would overfit."""

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from time import monotonic
 from typing import Generic, TypeVar
 
-from shoal.data.video.dataset import too_little_time
+from shoal import clock
 from shoal.data.video.decoding import read_footage
 from shoal.data.video.motion import CANDIDATES
 from shoal.data.video.store import Extract, Extractor, Source, extracted, is_stored
@@ -35,7 +34,7 @@ class Extraction(Generic[Chosen]):
         left = max(0.0, self.progress.seconds_left())
         fitting = [index for index, cost in enumerate(costs) if cost <= share * left]
         if not fitting and min(costs) > LAST_RESORT * left:
-            raise too_little_time("Even the coarsest reading of these clips", min(costs), self.progress)
+            raise self.progress.too_little_time("Even the coarsest reading of these clips", min(costs))
         begun = [index for index in fitting[:2] if missing[index] < (1 - BEGUN) * len(self.sources)]
         return self.choices[(begun or fitting or [costs.index(min(costs))])[0]]
 
@@ -49,12 +48,12 @@ class Extraction(Generic[Chosen]):
         few = self.sources[:: max(1, len(self.sources) // (4 * cores()))][: 4 * cores()]
         footage = read_footage(few[0].path, few[0].name, 2, probe.side)
         probe(footage)  # loads the networks
-        started = monotonic()
+        started = clock.now()
         list(on_all_cores(lambda one: read_footage(one.path, one.name, CANDIDATES, probe.side).length, few))
-        decoding = (monotonic() - started) / len(few)
-        started = monotonic()
+        decoding = (clock.now() - started) / len(few)
+        started = clock.now()
         list(a_core_each(lambda one: probe(read_footage(one.path, one.name, CANDIDATES, probe.side)), few))
-        reading = max(0.0, (monotonic() - started) / len(few) - decoding)
+        reading = max(0.0, (clock.now() - started) / len(few) - decoding)
         return [decoding + reading * choice.work / probe.work for choice in self.choices]
 
 

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
+from shoal.data.cache import code_digest
 from shoal.data.video.decoding import Footage
 from shoal.data.video.motion import Motion, thinned
 from shoal.data.video.store import Extract
@@ -77,7 +78,8 @@ class Features:
 
     @property
     def key(self) -> str:
-        return f"features 1, {self.weights.digest}, {self.frames} frames, {self.pixels} px, focus: {self.focus}"
+        code = code_digest("tasks/video/features.py", "nets/backbone.py", "nets/folding.py")
+        return f"features {code}, {self.weights.digest}, {self.frames} frames, {self.pixels} px, focus: {self.focus}"
 
     @property
     def side(self) -> int:

@@ -10,11 +10,12 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional
 
-from shoal.data.cache import CacheWriter, MappedFile, Slot
+from shoal.data.cache import PICTURES, CacheWriter, MappedFile, Slot
 from shoal.data.samples import Indices
 from shoal.data.video.decoding import read_footage
 from shoal.data.video.motion import CANDIDATES
-from shoal.data.video.store import Source, user_cache, write_shared
+from shoal.data.video.store import Source, key_of, user_cache
+from shoal.files import write_bytes
 from shoal.nets.backbone import SCRATCH, Backbone
 from shoal.progress import Progress
 from shoal.search.context import SLICE
@@ -41,7 +42,7 @@ def finetuned(
 ) -> Backbone:
     """Until `epochs` or `seconds` are done. It is saved in slices, from which the same call goes on after a kill."""
     weights, hardware = reader.weights, reader.weights.hardware
-    pictures, owners = _pictures(replace(reader, frames=FRAMES), sources, cache / "pictures", progress)
+    pictures, owners = _pictures(replace(reader, frames=FRAMES), sources, cache / PICTURES, progress)
     with seeded(seed, hardware):
         head = nn.Sequential(nn.Dropout(0.3), nn.Linear(weights.backbone.channels, int(labels.max()) + 1))
     backbone = deepcopy(weights.backbone)
@@ -56,7 +57,7 @@ def finetuned(
             head(backbone.maps(frames).mean(dim=(2, 3))).float(), truth, label_smoothing=0.1
         )
 
-    described = ascii([reader.key, [source.digest for source in sources], labels.tolist(), seed])
+    described = ascii([key_of(reader), [source.digest for source in sources], labels.tolist(), seed])
     saved = user_cache("finetuning") / hashlib.sha256(described.encode()).hexdigest()
     lesson = Lesson(network, loss, 3e-3, 0.05, {} if weights.name == SCRATCH else {"backbone.": 0.1})
     training = Training(lesson, hardware, seed, saved.read_bytes() if saved.exists() else None)
@@ -72,7 +73,7 @@ def finetuned(
         checkpoint = training.checkpoint()
         if training.steps >= steps or spent >= seconds:
             break
-        write_shared(saved, checkpoint)
+        write_bytes(saved, checkpoint)
     saved.unlink(missing_ok=True)
     network.load_state_dict(averaged_weights(checkpoint))
     return backbone.cpu()

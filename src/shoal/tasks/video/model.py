@@ -1,7 +1,7 @@
 """A trained video classifier: from a raw clip to a label."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from shoal.nets.sequence import FrameClassifier, SequenceClassifier
 from shoal.nets.whole_clips import WholeSigns, WholeVideos
 from shoal.tasks.contract import Graph, Port
 from shoal.tasks.gradient import restored
+from shoal.tasks.labels import Classifier
 from shoal.tasks.sequences.model import Read, SequenceModel
 from shoal.tasks.sequences.sampling import members_of
 from shoal.tasks.skeleton import model as skeleton
@@ -72,10 +73,10 @@ class VideoModel(SequenceModel):
         else:
             state = {name.removeprefix(BACKBONE): tensors[name] for name in tensors.keys() - heads.keys()}
             reader = Features.of(reading, Weights.saved(reading, state, hardware))
-        return cls(network, spec["classes"], hardware, spec["members"], reader)
+        return cls(network, Classifier.saved_in(spec), hardware, spec["members"], reader)
 
     def spec(self) -> dict[str, Any]:
-        return {"classes": list(self.classes), "members": list(self.architectures), "reading": described(self.reader)}
+        return {**asdict(self.classifier), "members": list(self.architectures), "reading": described(self.reader)}
 
     def tensors(self) -> dict[str, Tensor]:
         backbone = self.reader.weights.backbone.state_dict(prefix=BACKBONE) if isinstance(self.reader, Features) else {}

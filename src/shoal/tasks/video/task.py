@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from shoal.data.cache import ARRAYS
 from shoal.data.samples import Indices
 from shoal.data.sequences import Clip, Clips
 from shoal.data.split import Split
@@ -20,6 +21,7 @@ from shoal.search.contract import Member
 from shoal.search.evidence import Tallies
 from shoal.search.space import SearchSpace
 from shoal.tasks.class_exhibits import most_confused
+from shoal.tasks.class_scores import PREDICTED_CLASS, TRUE_CLASS
 from shoal.tasks.contract import Explanation, Model, Prepared, Setup
 from shoal.tasks.exhibits import Exhibit, Pictures, jpeg
 from shoal.tasks.sequences.task import SequenceTask
@@ -43,7 +45,7 @@ class VideoTask(SequenceTask):
     _trainer: "FrameTrainer | SignTrainer"
 
     def __init__(self, videos: VideoSet, wishes: Wishes, options: Options, known: Sequence[str] | None) -> None:
-        super().__init__(videos.files, videos.digests, videos.notes, options, known)
+        super().__init__(videos.files, videos.digests, videos.signatures, videos.notes, options, known)
         self.videos, self.wishes, self.fingerprint = videos, wishes, videos.fingerprint
 
     def summary(self) -> list[str]:
@@ -59,11 +61,11 @@ class VideoTask(SequenceTask):
         extracts, notes = extract_all(reader, self.videos.sources, progress), []
         if isinstance(reader, Landmarks):
             found = list(extracts)
-            clips = Clips.stored((clip_from(one) or NOBODY for one in found), setup.cache / "arrays")
+            clips = Clips.stored((clip_from(one) or NOBODY for one in found), setup.cache / ARRAYS)
             self._trainer = SignTrainer(clips, self.labels, SIGNER, self.options)
             notes = landmark_notes(self.videos, found)
         else:
-            clips = Clips.stored((clip_from(one) or NOBODY for one in extracts), setup.cache / "arrays")
+            clips = Clips.stored((clip_from(one) or NOBODY for one in extracts), setup.cache / ARRAYS)
             self._trainer = FrameTrainer(clips, self.labels, self.options)
         choices = described(reader)
         return Prepared(self._trainer, choices, notes, has_learned=choices.get("finetuned", False))
@@ -84,7 +86,7 @@ class VideoTask(SequenceTask):
         trainer = self._trainer
         architectures = [trainer.architecture(member.settings) for member in members]
         network = trainer.hardware.place(trainer.ensemble(members))
-        return VideoModel(network, self.classes, trainer.hardware, architectures, self._reader)
+        return VideoModel(network, self.labels.classifier(trained_on), trainer.hardware, architectures, self._reader)
 
     def explain(self, model: "VideoModel", split: Split, tallies: Tallies) -> Explanation:
         return Explanation([f"The model reads up to {model.reader.frames} frames a clip with {model.reader}."])
@@ -92,8 +94,9 @@ class VideoTask(SequenceTask):
     def exhibits(self, tallies: Tallies, tested: Indices) -> list[Exhibit]:
         """Frames show people's faces, so they are included only on request."""
         exhibits = super().exhibits(tallies, tested)
-        for truth, guess, _ in most_confused(tallies[:, 1].T @ tallies[:, 2])[: PICTURED * self.options.show_frames]:
-            source = self.videos.sources[tested[(tallies[:, 1, truth] * tallies[:, 2, guess]).argmax()]]
+        for truth, guess, _ in most_confused(self.labels.confusion(tallies))[: PICTURED * self.options.show_frames]:
+            is_one = (tallies[:, TRUE_CLASS] == truth) & (tallies[:, PREDICTED_CLASS] == guess)
+            source = self.videos.sources[tested[is_one.argmax()]]
             frames = Motion(read_footage(source.path, source.name, CANDIDATES, 160)).busiest(7).frames
             title = f"\u201c{self.classes[truth]}\u201d, taken for \u201c{self.classes[guess]}\u201d"
             exhibits.append(Pictures(title, source.name, [("", jpeg(frame)) for frame in frames[1:-1] or frames]))

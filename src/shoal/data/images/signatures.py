@@ -1,0 +1,37 @@
+"""What stays the same in an image's altered copies: the low frequencies of its brightness, up to flips and turns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.data.copies import Signatures, cosines, unit, unpacked
+
+WAVES = 12  # each way
+LIMIT = 0.55
+_LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+_ROWS, _COLUMNS = np.indices((WAVES, WAVES))
+_WEIGHTS = np.hypot(_ROWS, _COLUMNS) ** 0.7  # a scene's waves fade as 1 / frequency, and those of noise don't
+
+
+def brightness(bands: NDArray[np.float32]) -> NDArray[np.float32]:
+    """(bands, pixels) -> (pixels,). Of three colours it is the luma, which compression keeps best."""
+    mixed = _LUMA @ bands if len(bands) == 3 else bands.mean(axis=0)
+    return np.asarray(np.nan_to_num(mixed, copy=False))
+
+
+def waves_of(grey: NDArray[Any], top: int, height: int) -> NDArray[np.float64]:
+    """The part that a strip, from row `top` on, adds to the waves of an image of this height."""
+    rows = cosines(WAVES, height)[:, top : top + len(grey)]
+    return np.asarray(rows.astype(np.float64) @ (grey @ cosines(WAVES, grey.shape[1]).T))
+
+
+def signature_of(waves: NDArray[np.float64]) -> NDArray[np.float32]:
+    return unit(_WEIGHTS * waves, faintest=1e-4 * abs(waves[0, 0]))
+
+
+def image_signatures(packed: Sequence[str]) -> Signatures:
+    places = 1 + np.arange(WAVES**2).reshape(WAVES, WAVES)
+    flips = [places * down**_ROWS * across**_COLUMNS for down in (1, -1) for across in (1, -1)]
+    return Signatures(unpacked(packed), LIMIT, np.array([*flips, *(flip.T for flip in flips)]).reshape(8, -1))
