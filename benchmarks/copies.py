@@ -5,6 +5,7 @@ python benchmarks/copies.py
 
 import io
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from harness import DATA, record
@@ -66,7 +67,7 @@ def measure(name, like, originals, signature, changes, strata):
 def open_water():
     for path in sorted((DATA / "dubai_aerial/images").iterdir()):
         image, mask = Image.open(path), Image.open(DATA / f"dubai_aerial/masks/{path.stem}.png").convert("RGB")
-        for x, y in 64 * np.argwhere(np.ones((image.width // 64, image.height // 64))):
+        for x, y in product(range(0, image.width - 63, 64), range(0, image.height - 63, 64)):
             if (np.asarray(mask.crop((x, y, x + 64, y + 64))) == WATER).all():
                 yield image.crop((x, y, x + 64, y + 64))
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from numbers import Integral
 from typing import Any
@@ -25,11 +26,15 @@ class Options:
     split_seed: int = 0
     skip_bad: bool = False
     ignore: Sequence[str] = ()
+    nodata: float | None = None
     tile: int | None = None
     bones: str | None = None
+    rate: float | None = None
     target: Sequence[str] = ()
     problem: str | None = None
     drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categorical: Sequence[str] = ()
     sheet: str | None = None
     order_by: str | None = None
     show_frames: bool = False
@@ -103,6 +108,20 @@ def parse_duration(given: str | float) -> float:
     return seconds
 
 
+def _parse_rate(given: str | float) -> float:
+    with suppress(ValueError):
+        if 0 < (rate := float(str(given).lower().removesuffix("hz").replace(",", "."))) < math.inf:
+            return rate
+    raise ShoalError(f"--rate {given!r} is not a number of frames a second. Write it like 30 or 59.94.")
+
+
+def _parse_nodata(given: str | float) -> float:
+    with suppress(ValueError):
+        if math.isfinite(value := float(given)):
+            return value
+    raise ShoalError(f"--nodata {given!r} is not a pixel value. Write it like -9999 or 0; NaN is always no data.")
+
+
 def _parse_count(given: str | float) -> int:
     text = str(given).lower().strip()
     try:
@@ -155,7 +174,9 @@ _PARSERS: dict[str, Any] = {
     "set": _parse_pins,
     "ignore": _parse_values,
     "group": _parse_group,
-    **dict.fromkeys(["target", "drop"], _parse_columns),
+    "rate": _parse_rate,
+    "nodata": _parse_nodata,
+    **dict.fromkeys(["target", "drop", "keep", "categorical"], _parse_columns),
     **dict.fromkeys(["bones", "sheet", "order_by"], str),
     **dict.fromkeys(["kind", "metric", "model", "swarm", "device", "problem"], _parse_name),
 }

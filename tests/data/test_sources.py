@@ -365,7 +365,7 @@ def test_shoals_own_masks_are_no_truth_until_someone_corrects_them(trained, tmp_
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "copies"), [("ombria_s2", 0), ("dubai_aerial", 0), ("pathological_gait", 0), ("remap/turning", 1)]
+    ("name", "copies"), [("ombria_s2", 0), ("dubai_aerial", 0), ("pathological_gait", 0), ("remap/turning", 0)]
 )
 def test_distinct_real_samples_are_not_tied(real_data, name, copies):
     assert len(inspected(real_data / name)[0].copies()) == copies

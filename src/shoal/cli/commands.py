@@ -36,11 +36,15 @@ Folds = Annotated[str | None, _option("Data", "Cross-validate the whole search: 
 SplitSeed = Annotated[int, _option("Data", "Draws another split.", "N")]
 SkipBad = Annotated[bool, _option("Data", "Go on without files that can't be used.", None, "--skip-bad")]
 Ignore = Annotated[list[str] | None, _option("Images", "A mask value or '#RRGGBB' that is no class.", "VALUE")]
+NoData = Annotated[float | None, _option("Images", "A fill value that the images don't declare.", "VALUE")]
 Tile = Annotated[int | None, _option("Images", "The side of training and prediction tiles.", "PIXELS")]
 Bones = Annotated[Path | None, _option("Skeletons", "Your own bones: two joints a line.", "FILE")]
+Rate = Annotated[str | None, _option("Skeletons", "Frames a second, for files that give none.", "HZ")]
 Target = Annotated[list[str] | None, _option("Tables", "The column to predict; several, if numbers.", "COLUMN")]
 Problem = Annotated[str | None, _option("Tables", "regression or classification.", "NAME")]
 Drop = Annotated[list[str] | None, _option("Tables", "A column to leave out.", "COLUMN")]
+Keep = Annotated[list[str] | None, _option("Tables", "A column to use, though it looks like an ID.", "COLUMN")]
+Categorical = Annotated[list[str] | None, _option("Tables", "A column of codes, and not amounts.", "COLUMN")]
 Sheet = Annotated[str | None, _option("Tables", "The worksheet to read.", "NAME")]
 OrderBy = Annotated[str | None, _option("Tables", "Test on the latest rows by this column; or 'none'.", "COLUMN")]
 MetricName = Annotated[str | None, _option("Search", "What to optimise, such as mean_iou.", "NAME", "--metric")]
@@ -83,11 +87,15 @@ def inspect(
     split_seed: SplitSeed = 0,
     skip_bad: SkipBad = False,
     ignore: Ignore = None,
+    nodata: NoData = None,
     tile: Tile = None,
     bones: Bones = None,
+    rate: Rate = None,
     target: Target = None,
     problem: Problem = None,
     drop: Drop = None,
+    keep: Keep = None,
+    categorical: Categorical = None,
     sheet: Sheet = None,
     order_by: OrderBy = None,
 ) -> None:
@@ -113,11 +121,15 @@ def fit(
     split_seed: SplitSeed = 0,
     skip_bad: SkipBad = False,
     ignore: Ignore = None,
+    nodata: NoData = None,
     tile: Tile = None,
     bones: Bones = None,
+    rate: Rate = None,
     target: Target = None,
     problem: Problem = None,
     drop: Drop = None,
+    keep: Keep = None,
+    categorical: Categorical = None,
     sheet: Sheet = None,
     order_by: OrderBy = None,
     show_frames: Annotated[
@@ -149,6 +161,8 @@ def predict(
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, folders, a manifest or a table.")],
     out: Annotated[Path, typer.Option(help="Where the predictions go.", metavar="PATH")],
     top: Annotated[int | None, typer.Option(help="Also list the N likeliest labels.", metavar="N", min=1)] = None,
+    nodata: NoData = None,
+    rate: Rate = None,
     sheet: Sheet = None,
     device: Device = None,
 ) -> None:
@@ -156,8 +170,10 @@ def predict(
     from shoal import api
     from shoal.tasks.contract import Request
 
+    given = Options.parse(rate=rate, nodata=nodata)
+    request = Request(top, sheet, given.rate, given.nodata)
     with display() as progress:
-        progress.say(api.load(run, device).predict_files(inputs, out, progress, Request(top, sheet)))
+        progress.say(api.load(run, device).predict_files(inputs, out, progress, request))
 
 
 @app.command()
@@ -167,6 +183,8 @@ def evaluate(
     group: Group = None,
     skip_bad: SkipBad = False,
     ignore: Ignore = None,
+    nodata: NoData = None,
+    rate: Rate = None,
     sheet: Sheet = None,
     metric: MetricName = None,
     device: Device = None,

@@ -51,7 +51,7 @@ def near_copies(signatures: Signatures, rows: NDArray[np.intp], strata: NDArray[
     row, place = np.nonzero(np.logical_or.accumulate(before_a_gap[:, ::-1], axis=1)[:, ::-1])
     pairs = np.sort(np.column_stack([rows[row], neighbours[row, place]]), axis=1)
     pairs, counts = np.unique(pairs, axis=0, return_counts=True)
-    return pairs[counts == 2]  # each must find the other
+    return np.compress(counts == 2, pairs, axis=0)  # each must find the other
 
 
 @lru_cache(maxsize=64)

@@ -14,10 +14,10 @@ from shoal.tasks.contract import Data, Kind
 
 KINDS = ("segmentation", "skeleton", "video", "table")
 OWN_OPTIONS = {
-    "segmentation": ("ignore", "tile"),
-    "skeleton": ("bones",),
+    "segmentation": ("ignore", "nodata", "tile"),
+    "skeleton": ("bones", "rate"),
     "video": ("show_frames",),
-    "table": ("target", "problem", "drop", "sheet", "order_by"),
+    "table": ("target", "problem", "drop", "keep", "categorical", "sheet", "order_by"),
 }
 
 
@@ -49,7 +49,7 @@ def unused_options(kind: str, options: Options) -> list[str]:
         f"{flag(name)} is not used: it is for {owner} data."
         for owner, names in OWN_OPTIONS.items()
         for name in names
-        if owner != kind and getattr(options, name)
+        if owner != kind and getattr(options, name) != getattr(Options(), name)
     ]
 
 

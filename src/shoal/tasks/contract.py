@@ -25,6 +25,8 @@ class Request(NamedTuple):
 
     top: int | None = None
     sheet: str | None = None
+    rate: float | None = None  # of recordings whose files give none
+    nodata: float | None = None  # a fill value that the images don't declare
 
 
 @dataclass(frozen=True)
