@@ -1,6 +1,6 @@
 """Tables beside FLAML, a grid-searched SVM and scikit-learn's MLP.
 
-    python benchmarks/tables.py scores [fifth|own] [TOOLS] [SEED] | large
+    python benchmarks/tables.py scores [fifth|own] [TOOLS] [SEED] | large | reading
 
 "fifth" tests on the rows whose index is 4 modulo 5, which lets repeated rows cross. "own" is Shoal's split, which does
 not. Shoal's 30 s cover the whole command; FLAML gets them for its search alone.
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DATA, fitted, record
+from harness import DATA, fitted, measured, record
 from sklearn.metrics import balanced_accuracy_score, root_mean_squared_error
 
 SECONDS = 30
@@ -102,5 +102,24 @@ def large():
         record("tables_large", megabytes=megabytes, **shoal_fit(Path(folder, "a.csv"), "y", "2m"))
 
 
+def reading():
+    """`shoal inspect` on a million rows, beside pandas' `read_csv`: each a whole command, with its imports."""
+    rng, count = np.random.default_rng(0), 1_000_000
+    numbers = pd.DataFrame(rng.normal(50, 10, (count, 31)).round(4)).add_prefix("x").rename(columns={"x30": "y"})
+    mixed = numbers.iloc[:, 16:].assign(
+        **{f"c{n}": rng.choice(["north", "south", "far east"], count) for n in range(4)},
+        day=(pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(1500, size=count), "D")),
+        gaps=numbers.x0.where(numbers.x1 > 40),
+    )
+    forms = {"numbers": (numbers, {}), "mixed": (mixed, {}), "decimal commas": (mixed, {"sep": ";", "decimal": ","})}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.csv")
+        for name, (frame, form) in forms.items():
+            frame.to_csv(path, index=False, **form)
+            ours = measured("-m", "shoal", "inspect", path, "--target", "y")[1:]
+            theirs = measured("-c", f"import pandas; pandas.read_csv({str(path)!r}, **{form})")[1:]
+            record("tables_reading", data=name, megabytes=round(path.stat().st_size / 1e6), shoal=ours, pandas=theirs)
+
+
 if __name__ == "__main__":
-    {part.__name__: part for part in (scores, large)}[sys.argv[1]](*sys.argv[2:])
+    {part.__name__: part for part in (scores, large, reading)}[sys.argv[1]](*sys.argv[2:])

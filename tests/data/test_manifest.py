@@ -2,6 +2,7 @@ import pytest
 
 from shoal import ShoalError
 from shoal.data.images.pairs import find_pairs
+from shoal.data.labelled import list_labelled
 
 CLEAN = "path,mask,patient,split\nimages/a.png,masks/a.png,Zoë,train\nimages/b.png,masks/b.png,007,test\n"
 SAVED_AS = {
@@ -72,3 +73,33 @@ def test_a_faulty_manifest_gets_its_cause(tmp_path, text, group, message):
     (tmp_path / "labels.csv").write_text(text, encoding="utf-8")
     with pytest.raises(ShoalError, match=message):
         find_pairs(tmp_path, group)
+
+
+def labelled(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    files = list_labelled(folder, None, lambda path: path.suffix == ".npy").files
+    return sorted((file.label, file.subject, file.split) for file in files)
+
+
+def test_columns_that_go_unused_are_named_and_spans_are_refused(tmp_path):
+    (tmp_path / "labels.csv").write_text("path,mask,age,image\na.png,m.png,7,b.png\n")
+    assert find_pairs(tmp_path, None).notes == ["These columns of labels.csv are not used: age, image."]
+    (tmp_path / "labels.csv").write_text("path,label,start,end\na.npy,sit,0,2\na.npy,stand,2,4\n")
+    with pytest.raises(ShoalError, match="labels parts of files"):
+        labelled(tmp_path)
+
+
+def test_train_and_test_are_classes_beside_other_classes(tmp_path):
+    signs = ["book", "test", "train"]
+    assert labelled(tmp_path / "a", *(f"{sign}/signer1/0.npy" for sign in signs)) == [(s, "signer1", "") for s in signs]
+    both = labelled(tmp_path / "b", *(f"{split}/{sign}/0.npy" for split in ("train", "test") for sign in signs))
+    assert both == [(sign, "", split) for sign in signs for split in ("test", "train")]
+    with pytest.raises(ShoalError, match="are classes or a split"):
+        labelled(tmp_path / "c", "train/book/0.npy", "test/book/0.npy", "spare/0.npy")
+
+
+def test_letters_in_both_cases_are_classes_of_their_own(tmp_path):
+    (tmp_path / "labels.csv").write_text("path,label\n" + "".join(f"{n}.npy,{'aAbB'[n % 4]}\n" for n in range(8)))
+    assert {label for label, _, _ in labelled(tmp_path)} == set("aAbB")

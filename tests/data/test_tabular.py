@@ -1,3 +1,4 @@
+import csv
 import io
 
 import numpy as np
@@ -8,8 +9,8 @@ from hypothesis import strategies as st
 
 import shoal
 from shoal import ShoalError
-from shoal.data.tabular.cells import Spelling
 from shoal.data.tabular.columns import read_column
+from shoal.data.tabular.numbers import Spelling
 
 ROWS = [
     f"{1000.5 + 7 * (n % 11)},{n * 37 % 23 / 8},{('Zoë', 'b', 'c')[n % 3]},2021-03-{n % 28 + 1:02},{n * n % 17 + 0.25}"
@@ -29,6 +30,8 @@ SAVED_AS = {
     "spaces": CLEAN.replace(",", " , ").encode(),
     "letter case": CLEAN.upper().encode(),
     "a repeated header, totals and a remark": f"{CLEAN}{CLEAN.splitlines()[0]}\nTotal,1,,,99\nMade by lab 4\n".encode(),
+    "R's row names": FRAME.to_csv(sep="\t", quoting=csv.QUOTE_NONNUMERIC, index_label=False).encode(),
+    "spaces before quotes": FRAME.to_csv(quoting=csv.QUOTE_ALL, index=False).replace('","', '", "').encode(),
     "a row index": FRAME.to_csv().encode(),
     "American": FRAME.assign(mass=FRAME.mass.map("${:,}".format)).to_csv(index=False, date_format="%m/%d/%Y").encode(),
     "month names": FRAME.to_csv(index=False, date_format="%d %b %Y").encode(),

@@ -1,12 +1,22 @@
 """Lists labelled files, from a manifest or from a folder for each class."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shoal.data.folders import IsSample, walk_samples
-from shoal.data.manifest import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, refuse_group
-from shoal.data.names import one_spelling
-from shoal.data.subjects import are_labels, subjects_in_paths
+from shoal.data.manifest import (
+    LABEL_COLUMNS,
+    PATH_COLUMNS,
+    SPLIT_WORDS,
+    Listing,
+    Manifest,
+    lists_files,
+    manifest_of,
+    refuse_group,
+)
+from shoal.data.names import class_names
+from shoal.data.subjects import are_labels, names_a_person, subjects_in_paths
 from shoal.errors import ShoalError, listing
 
 _CLUTTER = ("", ".txt", ".md", ".db", ".ini")
@@ -37,7 +47,7 @@ def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing
     if path := manifest_of(data):
         manifest = Manifest(path)
         return manifest.listing(
-            one_spelling(manifest.cells(LABEL_COLUMNS)),
+            class_names(manifest.cells(LABEL_COLUMNS)),
             "label",
             group,
             lambda name, *rest: Labelled(manifest.locate(name), name, *rest),
@@ -48,20 +58,23 @@ def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing
 
 def _from_folders(root: Path, group: str | None, is_sample: IsSample) -> Listing[Labelled]:
     found, within, strays, notes = [], [], [], []
-    for path in walk_samples(root, lambda path: is_sample(path) or not path.is_dir()):
+    paths = {path: is_sample(path) for path in walk_samples(root, lambda path: is_sample(path) or not path.is_dir())}
+    splits = _split_folders(root, {path.relative_to(root).parts[:-1] for path, is_read in paths.items() if is_read})
+    for path, is_read in paths.items():
         name, folders = path.relative_to(root).as_posix(), path.relative_to(root).parts[:-1]
-        label, *inner = [folder for folder in folders if folder.lower() not in SPLIT_WORDS] or [""]
-        split = next((SPLIT_WORDS[folder.lower()] for folder in folders if folder.lower() in SPLIT_WORDS), "")
-        if label and is_sample(path):
+        depth = next((depth for depth in range(len(folders)) if folders[: depth + 1] in splits), None)
+        label, *inner = [folder for place, folder in enumerate(folders) if place != depth] or [""]
+        split = "" if depth is None else SPLIT_WORDS[folders[depth].lower()]
+        if label and is_read:
             found.append(Labelled(path, name, label, "", split))
             within.append(inner)
-        elif is_sample(path):
+        elif is_read:
             notes.append(f"Left out {path.name}, which is in no class's folder.")
         elif label and path.suffix.lower() not in _CLUTTER:
             strays.append(name)
     if strays:
         notes.append(f"Left out {len(strays)} file(s) of a type that is not read: {listing(strays, 5)}.")
-    labels, has_test = one_spelling([file.label for file in found]), any(file.split == "test" for file in found)
+    labels, has_test = class_names([file.label for file in found]), any(file.split == "test" for file in found)
     subjects, said = subjects_in_paths(within, [file.name for file in found], group, str(root), may_ask=not has_test)
     if group is None and are_labels(subjects, labels):
         subjects, said = [""] * len(found), []
@@ -72,6 +85,26 @@ def _from_folders(root: Path, group: str | None, is_sample: IsSample) -> Listing
         )
     files = [replace(file, label=a, subject=b) for file, a, b in zip(found, labels, subjects, strict=True)]
     return Listing(files, [], notes + said)
+
+
+def _split_folders(root: Path, homes: set[tuple[str, ...]]) -> set[tuple[str, ...]]:
+    """`homes` are the folders that hold samples. "Train" and "test" are signs too, so beside other classes they are."""
+    children: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+    for home in homes:
+        for depth, name in enumerate(home):
+            children[home[:depth]].add(name)
+    splits = set()
+    for parent, names in children.items():
+        named = {name for name in names if name.lower() in SPLIT_WORDS}
+        inner = {name for split in named for name in children.get((*parent, split), ())}
+        if named == names:
+            splits |= {(*parent, name) for name in named}
+        elif inner and not all(map(names_a_person, inner)):
+            raise ShoalError(
+                f"Can't tell whether {listing(sorted(named))} in {root.joinpath(*parent)} are classes or a split, "
+                f"since they lie beside {listing(sorted(names - named))}. Move those, or write a labels.csv."
+            )
+    return splits
 
 
 def list_inputs(source: Path, is_sample: IsSample) -> list[tuple[str, Path]]:
@@ -89,6 +122,6 @@ def list_inputs(source: Path, is_sample: IsSample) -> list[tuple[str, Path]]:
 def _lists_files(path: Path) -> bool:
     """A CSV may be a manifest, or itself a sample."""
     try:
-        return Manifest(path).find(PATH_COLUMNS) is not None
+        return lists_files(path)
     except ShoalError:
         return False

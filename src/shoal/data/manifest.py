@@ -17,12 +17,13 @@ from shoal.data.subjects import (
     subject_columns,
     subjects_in_paths,
 )
-from shoal.data.tables import SUFFIXES, column_key, read_table, text_of
+from shoal.data.tables import SUFFIXES, column_key, read_parts, read_table, text_of
 from shoal.errors import ShoalError, listing, unknown
 
 PATH_COLUMNS = ("path", "image", "image_path", "file", "filename", "file_name", "filepath", "file_path")
 LABEL_COLUMNS = ("label", "class")
 MASK_COLUMNS = ("mask", "mask_path")
+_EXPECTED = (*PATH_COLUMNS, "mask", "label", "split")
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
@@ -48,13 +49,22 @@ def manifest_of(data: Path) -> Path | None:
     return data if data.suffix.lower() in SUFFIXES else None
 
 
+def lists_files(path: Path) -> bool:
+    """From its header alone, since a table of samples may be large."""
+    return any(column_key(name) in PATH_COLUMNS for name in next(read_parts(path, _EXPECTED), ()))
+
+
 class Manifest:
     def __init__(self, path: Path, table: pd.DataFrame | None = None) -> None:
         """`table` is its content, if that has been read."""
         self.path = path
-        self._table = read_table(path, (*PATH_COLUMNS, "mask", "label", "split")) if table is None else table
+        self._table = read_table(path, _EXPECTED) if table is None else table
         self._keys = [column_key(name) for name in self._table.columns]
-        self.row_numbers: list[int] = self._table.index.tolist()
+        self._used: set[str] = set()
+
+    @property
+    def row_numbers(self) -> list[int]:
+        return self._table.index.tolist()
 
     def find(self, names: Sequence[str]) -> str | None:
         """The first of these columns that there is."""
@@ -67,6 +77,7 @@ class Manifest:
             raise ShoalError(f"{self.path} needs a column named {names[0]!r}. Its columns are: {found}.")
         if self._keys.count(key) > 1:
             raise ShoalError(f"{self.path} has two columns named {key!r}. Remove or rename one.")
+        self._used.add(key)
         return text_of(self._table.iloc[:, self._keys.index(key)]).tolist()
 
     def locate(self, cell: str) -> Path:
@@ -91,6 +102,15 @@ class Manifest:
             else:
                 lack = f"{name} has no {called}" if name else "there is no path"
                 found.problems.append(f"{self.path.name}, row {number}: {lack}")
+        if {"start", "end"} <= set(self._keys) and len(set(names := self.cells(PATH_COLUMNS))) < len(names):
+            raise ShoalError(
+                f"{self.path} labels parts of files by start and end, and Shoal reads whole files. "
+                "Cut them into a file for each row."
+            )
+        if unused := [
+            name for name, key in zip(self._table.columns, self._keys, strict=True) if key and key not in self._used
+        ]:
+            found.notes.append(f"These columns of {self.path.name} are not used: {listing(unused, 30)}.")
         return found
 
     def subject_places(self, group: str | None, labels: Sequence[str] | None, is_table: bool) -> list[int]:
@@ -114,7 +134,14 @@ class Manifest:
 
     def subjects(self, place: int) -> Subjects:
         note = f"The column {self._keys[place]!r} is taken as the subject (--group names another, or none)."
-        return Subjects(one_spelling(self.cells([self._keys[place]])), [note])
+        names = one_spelling(self.cells([self._keys[place]]))
+        blanks = names.count("")
+        if names[0] and blanks >= len(names) / 2 and len(set(names)) - 1 == len(names) - blanks > 1:
+            raise ShoalError(
+                f"{self.path}: {self._keys[place]!r} names each subject once and is then empty, as merged cells are "
+                "when they are saved as text. Fill it in for every row, or add --group none."
+            )
+        return Subjects(names, [note])
 
     def splits(self) -> list[str]:
         """Each row's train, val or test; empty where Shoal is to choose. If all are train, there is to be no test."""

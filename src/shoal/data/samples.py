@@ -4,7 +4,7 @@ Samples that share a source must not be on both sides of a split. A source is a 
 a piece of ground.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,25 @@ MOST_NAMED = 1000  # problems in one message
 LARGEST_GROUND, LARGEST_BLOCK = 1 / 4, 1 / 10  # of the samples: connected ground past the first is cut into the second
 
 
+class Digits(Sequence[str]):
+    """Numbers that read as text, which takes a tenth of the memory. A hash of 0 reads as empty."""
+
+    def __init__(self, numbers: NDArray[Any], form: str = "016x") -> None:
+        self.numbers, self._form = numbers, form
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._text(int(self.numbers[index]))
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._text, self.numbers.tolist())
+
+    def _text(self, number: int) -> str:
+        return format(number, self._form) if number or self._form == "d" else ""
+
+
 @dataclass(frozen=True)
 class Samples:
     names: Sequence[str]
@@ -32,10 +51,10 @@ class Samples:
     splits: Sequence[str]  # the user's own "train", "val", "test" or "all"; empty where Shoal is to choose
     inputs: Sequence[str]  # a digest of each input
     labels: Sequence[str]  # a digest of each label
-    strata: Sequence[int]  # each split should get its share of every stratum
+    strata: Sequence[int] | Indices  # each split should get its share of every stratum
     order: NDArray[np.float64] | None = None  # with a time for each sample, the latest are tested on
     called: str = "path"  # what the names are
-    # Equal for exact copies: the input's digest, that and the label's, or empty for what may well be equal by chance.
+    # Equal for exact copies: the input's digest, that XOR the label's, or empty for what may well be equal by chance.
     # Without them, every equal input is a copy.
     copy_keys: Sequence[str] | None = None
     signatures: Signatures | None = None
@@ -133,8 +152,13 @@ def _one_hot(numbers: Indices) -> "csr_array":
 
 
 def first_alike(keys: Sequence[str]) -> Indices:
-    firsts: dict[str, int] = {}
-    return np.array([firsts.setdefault(key, index) if key else index for index, key in enumerate(keys)])
+    """For each key, the place of the first that equals it. An empty one equals no other."""
+    import pandas as pd
+
+    values = keys.numbers if isinstance(keys, Digits) else np.array(keys, dtype=object)
+    codes, everyone = pd.factorize(values)[0], np.arange(len(keys))
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))  # codes count up as they first occur
+    return np.where(values.astype(bool), firsts[codes], everyone)
 
 
 def refuse_or_note(problems: Sequence[str], skip_bad: bool, what: str = "file") -> list[str]:

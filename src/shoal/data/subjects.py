@@ -96,6 +96,10 @@ def subjects_in_paths(
     return Subjects([""] * len(files), [])
 
 
+def names_a_person(name: str) -> bool:
+    return bool(_PERSON_NAME.fullmatch(name))
+
+
 def are_labels(names: Sequence[str], labels: Sequence[str] | None) -> bool:
     """Whether the task is to tell these people apart, so that each must be on both sides."""
     return labels is not None and len(set(zip(names, labels, strict=True))) == len(set(labels)) == len(set(names))

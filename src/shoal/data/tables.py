@@ -1,28 +1,37 @@
-"""Reads a table as people save it, into text cells under a header."""
+"""Reads a table as people save it: the rows under its header, in parts, and each cell with the type that it has."""
 
-import csv
-import io
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from bs4 import UnicodeDammit
+import pyarrow as pa
+from numpy.typing import NDArray
 
+from shoal.data.delimited import TOP_ROWS, Delimited, read_text, too_long
 from shoal.data.names import name_key
-from shoal.data.workbooks import check_workbook
+from shoal.data.workbooks import Worksheet, read_worksheet
 from shoal.errors import ShoalError, unknown
 from shoal.limits import COLUMNS, PARQUET_CELLS
+
+__all__ = [
+    "SUFFIXES",
+    "TEXT",
+    "column_key",
+    "read_cells",
+    "read_parts",
+    "read_table",
+    "read_text",
+    "table_of_frame",
+    "text_of",
+]
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS)
 TEXT = pd.StringDtype("pyarrow")
-_SEPARATORS = ",;\t|"
-_TOP_ROWS = 100
-_CELLS_AT_ONCE = 1_000_000
+PARQUET_PART = 4_000_000  # cells
 
 
 def column_key(name: object) -> str:
@@ -31,28 +40,49 @@ def column_key(name: object) -> str:
 
 
 def text_of(column: "pd.Series") -> "pd.Series":
-    """Stripped, and empty where missing."""
+    """Stripped, and empty where missing. Whole numbers have no decimals, though a gap among them makes them floats."""
+    if (
+        pd.api.types.is_float_dtype(column)
+        and ((known := column.dropna()) % 1 == 0).all()
+        and (known.abs() < 2**53).all()
+    ):
+        column = column.astype("Int64")
     return column.astype(TEXT).fillna("").str.strip()
 
 
-def read_table(path: Path, expected: Collection[str] = (), sheet: str | None = None) -> pd.DataFrame:
-    """The rows under the header that are not empty, by their number in the file. Only Parquet keeps its types.
+def read_parts(path: Path, expected: Collection[str] = (), sheet: str | None = None) -> Iterator[pd.DataFrame]:
+    """The rows under the header, by their number in the file. A text file gives text, and a workbook also numbers.
 
-    A row that holds one of the `expected` column keys is the header, whatever stands above it. The result's
-    `attrs` hold `is_text`; a text file's `separator` and `header_cells`; and the `sheet`, if there are several.
+    A row that holds one of the `expected` column keys is the header, whatever stands above it. Each part's `attrs`
+    hold `is_typed_by_hand`, unless it is Parquet; a text file's `separator`; and the `sheet`, if there are several.
     """
     with _as_a_table(path):
-        if path.suffix.lower() == ".parquet" and sheet is None:
-            return table_of_frame(_read_parquet(path))
-        parts = [part.apply(text_of) for part in _parts(path, expected, sheet)]
-    cells = pd.concat(parts)
-    table = cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1)
-    filled = (table != "").any(axis=1)
-    if not filled.any():
+        if path.suffix.lower() in WORKBOOKS:
+            yield _workbook_part(path, expected, sheet)
+        elif sheet is not None:
+            raise ShoalError(f"--sheet {sheet} names a worksheet, and {path} is no workbook.")
+        elif path.suffix.lower() == ".parquet":
+            yield from _parquet_parts(path)
+        else:
+            yield from _delimited_parts(path, expected)
+
+
+def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
+    """All its rows that are not empty."""
+    table = pd.concat(read_parts(path, expected))
+    table = table[~empty_rows(table)]
+    if table.empty:
         raise ShoalError(f"{path} has no rows under its header.")
-    table = table if filled.all() else table[filled]
-    table.attrs = {**parts[0].attrs, "is_text": True}
     return table
+
+
+def read_cells(path: Path, expected: Collection[str] = ()) -> NDArray[np.object_]:
+    """A text file's stripped cells, from the header on."""
+    with _as_a_table(path):
+        file = Delimited.sniffed(path)
+        header = _header_row(file.top, expected)
+        parts = (np.column_stack(cells.columns)[numbers > header] for numbers, cells in file.parts())
+        return np.concatenate(list(parts))
 
 
 def table_of_frame(frame: pd.DataFrame) -> pd.DataFrame:
@@ -62,11 +92,14 @@ def table_of_frame(frame: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis([str(name).strip() for name in table.columns], axis=1)
 
 
-def read_cells(path: Path, expected: Collection[str] = ()) -> np.typing.NDArray[np.object_]:
-    """A text file's or a workbook's stripped cells, from the header on."""
-    with _as_a_table(path):
-        cells = np.concatenate([part.to_numpy(dtype=object, na_value="") for part in _parts(path, expected, None)])
-    return np.asarray(np.frompyfunc(str.strip, 1, 1)(cells))
+def empty_rows(table: pd.DataFrame) -> NDArray[np.bool_]:
+    empty = np.ones(len(table), dtype=bool)
+    for place in range(table.shape[1]):
+        if not empty.any():
+            break
+        cells = table.iloc[:, place]
+        empty &= (cells.isna() | cells.isin([""])).to_numpy(dtype=bool)
+    return empty
 
 
 @contextmanager
@@ -79,98 +112,78 @@ def _as_a_table(path: Path) -> Iterator[None]:
         raise ShoalError(f"{path} can't be read as a table: {str(error).strip()}") from None
 
 
-def _parts(path: Path, expected: Collection[str], sheet: str | None) -> Iterator[pd.DataFrame]:
-    if path.suffix.lower() in WORKBOOKS:
-        return iter([_read_workbook(path, expected, sheet)])
-    if sheet is not None:
-        raise ShoalError(f"--sheet {sheet} names a worksheet, and {path} is no workbook.")
-    return _read_delimited(path, expected)
+def _parquet_parts(path: Path) -> Iterator[pd.DataFrame]:
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(path) as file:
+        columns, done = file.metadata.num_columns, 0
+        COLUMNS.check(columns, path)
+        PARQUET_CELLS.check(file.metadata.num_rows * columns, path)
+        described = file.schema_arrow.pandas_metadata or {}
+        categories = [one["name"] for one in described.get("columns", []) if one["pandas_type"] == "categorical"]
+        for batch in file.iter_batches(1 + PARQUET_PART // max(1, columns)):
+            frame = batch.to_pandas()
+            part = table_of_frame(frame.astype({name: "category" for name in categories if name in frame}))
+            part.index += done
+            done += len(part)
+            yield part
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    from pyarrow.parquet import read_metadata
-
-    described = read_metadata(path)
-    COLUMNS.check(described.num_columns, path)
-    PARQUET_CELLS.check(described.num_rows * described.num_columns, path)
-    return pd.read_parquet(path)
-
-
-def _read_workbook(path: Path, expected: Collection[str], sheet: str | None) -> pd.DataFrame:
-    """By default, the first sheet that shows an expected name."""
-    check_workbook(path)
-    with pd.ExcelFile(path, engine="calamine") as book:
-        names = [str(name) for name in book.sheet_names]
-
-        def cells_of(name: str, rows: int | None = None) -> pd.DataFrame:
-            return pd.read_excel(book, name, header=None, dtype=str, keep_default_na=False, nrows=rows).fillna("")
+def _workbook_part(path: Path, expected: Collection[str], sheet: str | None) -> pd.DataFrame:
+    def choose(tops: dict[str, Callable[[int], NDArray[np.object_]]]) -> str:
+        """By default, the first sheet that shows an expected name."""
 
         def promise(name: str) -> tuple[bool, bool]:
-            top = cells_of(name, _TOP_ROWS).to_numpy()
+            top = tops[name](TOP_ROWS)
             return any(column_key(cell) in expected for cell in top.ravel()), top.size > 0
 
-        named = [name for name in names if sheet is None or column_key(name) == column_key(sheet)]
+        named = [name for name in tops if sheet is None or column_key(name) == column_key(sheet)]
         if not named:
-            raise unknown(f"--sheet of {path}:", sheet, names)
-        chosen = max(named, key=promise) if len(named) > 1 else named[0]
-        cells = cells_of(chosen)
-    if cells.empty:
+            raise unknown(f"--sheet of {path}:", sheet, tops)
+        return max(named, key=promise) if len(named) > 1 else named[0]
+
+    worksheet = read_worksheet(path, choose)
+    if worksheet.cells.size == 0:
         raise ShoalError(f"{path} is empty.")
-    cells.index += 1
-    cells.attrs = {"sheet": chosen} if len(names) > 1 else {}
-    return cells.iloc[_header_row(cells.head(_TOP_ROWS).to_numpy().tolist(), expected) :]
+    header, names = _worksheet_header(worksheet, expected)
+    part = pd.DataFrame(worksheet.cells[header + 1 :], range(header + 2, len(worksheet.cells) + 1), names, dtype=object)
+    part.attrs = {"is_typed_by_hand": True} | ({} if worksheet.is_only else {"sheet": worksheet.name})
+    return part
 
 
-def _read_delimited(path: Path, expected: Collection[str]) -> Iterator[pd.DataFrame]:
-    """In parts, since a cell takes several times its length while it is a Python string."""
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if not text or text.isspace():
-        raise ShoalError(f"{path} is empty.")
-    start, content = text[:1_000_000], io.BytesIO(text.encode())
-    del text
+def _worksheet_header(worksheet: Worksheet, expected: Collection[str]) -> tuple[int, list[str]]:
+    """Its last row, and the names. Names that are merged down make it several rows deep, and the lowest name counts."""
+    top = worksheet.cells[:TOP_ROWS].astype(str).tolist()
+    first = _header_row(top, expected)
+    last = min(len(top) - 1, max([first, *(end for start, end in worksheet.merged_rows if start == first)]))
+    return last, [next(filter(None, reversed(cells)), "") for cells in zip(*top[first : last + 1], strict=True)]
 
-    def top(separator: str) -> list[list[str]]:
-        lines = io.StringIO(start, newline=None)
-        return list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _TOP_ROWS))
 
-    def fit(separator: str) -> tuple[int, ...]:
-        """Where two fit equally well, the comma is the one that also occurs within cells."""
-        try:
-            return *_regularity(top(separator), expected), separator != ","
-        except csv.Error:  # with the wrong one, a long line is one cell, and too long
-            return ()
-
-    separator = max(_SEPARATORS, key=fit)
-    rows = top(separator)
-    header, width = _header_row(rows, expected), max(map(len, rows))
-    COLUMNS.check(width, path)
-    for part in pd.read_csv(
-        io.TextIOWrapper(content, encoding="utf-8", newline=None),
-        sep=separator,
-        skiprows=header,
-        header=None,
-        names=range(width),
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        chunksize=1 + _CELLS_AT_ONCE // width,
-    ):
-        part.index += header + 1
-        part.attrs = {"separator": separator, "header_cells": len(rows[header])}
+def _delimited_parts(path: Path, expected: Collection[str]) -> Iterator[pd.DataFrame]:
+    file = Delimited.sniffed(path)
+    header = _header_row(file.top, expected)
+    names = [""] * _has_row_names(file, header) + file.top[header]
+    for numbers, cells in file.parts():
+        first = np.searchsorted(numbers, header + 1, side="right")
+        part = cells.slice(first).to_pandas(types_mapper={pa.large_string(): TEXT}.get).set_axis(numbers[first:])
+        if not (fits := empty_rows(part.iloc[:, len(names) :])).all():
+            raise too_long(path, part.index[fits.argmin()], len(names), file.separator)
+        part = part.iloc[:, : len(names)].set_axis(names, axis=1)
+        part.attrs = {"is_typed_by_hand": True, "separator": file.separator}
         yield part
 
 
-def _regularity(rows: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[bool, int]:
-    """How well a separator fits: it reveals an expected name, and gives many rows of one width."""
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    width, count = widths.most_common(1)[0] if widths else (1, 0)
-    return any(column_key(cell) in expected for row in rows if len(row) > (width > 1) for cell in row), count
+def _has_row_names(file: Delimited, header: int) -> bool:
+    """R writes them with no header cell. Between commas they must be quoted, or it may be a decimal comma."""
+    rows = [row for row in file.top[header + 1 :] if any(row)]
+    is_one_more = all(len(row) == len(file.top[header]) + 1 for row in rows) and any(row[-1] for row in rows)
+    is_plain = file.separator in "\t;|" or f'\n"{rows[0][0]}"' in file.start if rows else False
+    return is_one_more and is_plain and len({row[0] for row in rows}) == len(rows)
 
 
-def _header_row(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int:
-    """The row with most expected names or else, to pass over titles, the first nearly full one."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    named = [sum(column_key(cell) in expected for cell in row) for row in rows]
-    full = [count > 0.75 * max(filled) for count in filled]
-    return max(range(len(rows)), key=lambda number: (named[number], full[number]))
+def _header_row(rows: Sequence[Sequence[Any]], expected: Collection[str]) -> int:
+    """The first row with most of the expected names or else, to pass over titles, the first nearly full one."""
+    filled = [sum(map(bool, row)) for row in rows]
+    named = [len(set(map(column_key, row)).intersection(expected)) if expected else 0 for row in rows]
+    full = [count >= 0.75 * max(filled) and count > 1 for count in filled]
+    return max(range(len(rows)), key=lambda number: (named[number], full[number], filled[number] > 0))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shoal.data.copies import near_copies
 from shoal.data.ground import Footprints
 from shoal.data.names import name_key
-from shoal.data.samples import Indices, Samples, first_alike
+from shoal.data.samples import Digits, Indices, Samples, first_alike
 from shoal.errors import ShoalError
 from shoal.files import write_bytes
 from shoal.run.folder import RunFolder
@@ -43,8 +43,10 @@ def already_seen(samples: Samples, folder: RunFolder) -> Indices:
         return np.zeros(0, dtype=np.intp)
     plan, arrays = folder.read_plan(), _arrays(folder)
     keys, people = set(plan["inputs"]), set(map(name_key, plan["subjects"]))
-    rows = zip(samples.inputs, samples.labels, samples.subjects, strict=True)
-    seen = np.array([own in keys or own + label in keys or name_key(who) in people for own, label, who in rows])
+    rows = zip(samples.inputs, samples.subjects, strict=True)
+    seen = np.array([own in keys or name_key(who) in people for own, who in rows])
+    if isinstance(samples.inputs, Digits) and isinstance(samples.labels, Digits):
+        seen |= [key in keys for key in Digits(samples.inputs.numbers ^ samples.labels.numbers)]
     if samples.signatures and "signatures" in arrays:
         seen |= _copied(samples, arrays["signatures"], arrays["strata"])
     if samples.footprints and "frames" in arrays:

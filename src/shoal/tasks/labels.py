@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal.data.folders import natural_order
-from shoal.data.names import name_key
+from shoal.data.names import places_among
 from shoal.data.samples import Indices
 from shoal.errors import ShoalError, listing
 from shoal.limits import CLASSES, SAMPLES_BY_CLASSES
@@ -66,15 +66,14 @@ class Labels:
         CLASSES.check(len(self.counts), "The data")
         SAMPLES_BY_CLASSES.check(len(labels) * len(known or self.counts), "The data")
         self.classes: Sequence[str] = known or sorted(self.counts, key=natural_order)
-        numbers = {name_key(label): number for number, label in enumerate(self.classes)}
-        if strangers := [label for label in self.counts if name_key(label) not in numbers]:
+        numbers = dict(zip(self.counts, places_among(list(self.counts), self.classes), strict=True))
+        if strangers := [label for label, number in numbers.items() if number < 0]:
             raise ShoalError(
                 f"The model does not know {listing(strangers)}. Its classes are {listing(self.classes, 20)}."
             )
         if len(self.classes) < 2:
             raise ShoalError(f"Every sample is labelled {self.classes[0]!r}, and a classifier needs two classes.")
-        as_spelled = {label: numbers[name_key(label)] for label in self.counts}
-        self.numbers: Indices = np.array([as_spelled[label] for label in labels])
+        self.numbers: Indices = np.array([numbers[label] for label in labels])
 
     @property
     def notes(self) -> list[str]:

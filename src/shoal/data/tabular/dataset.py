@@ -12,15 +12,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shoal.data.manifest import PATH_COLUMNS, Manifest
-from shoal.data.samples import Samples, refuse_or_note
+from shoal.data.samples import Digits, Samples, refuse_or_note
 from shoal.data.tables import column_key
-from shoal.data.tabular.columns import CATEGORY, COUNT, DATE, EMPTY, Column, read_column, why_useless
+from shoal.data.tabular.columns import CATEGORY, DATE, MOST_LEVELS, Column, read_column
 from shoal.data.tabular.drift import drifting_column
 from shoal.data.tabular.giveaways import giveaways
+from shoal.data.tabular.inputs import read_inputs
+from shoal.data.tabular.numbers import Spelling
 from shoal.data.tabular.repeats import Rarity, hashes, rarity, row_signatures
-from shoal.data.tabular.schema import MOST_LEVELS, Field, columns_for, stray_notes
-from shoal.data.tabular.sheet import Sheet
-from shoal.data.tabular.target import Target, read_target
+from shoal.data.tabular.schema import Field, NewRows
+from shoal.data.tabular.sheet import Sheet, read_sheet
+from shoal.data.tabular.target import CLASSIFICATION, Target, read_target
 from shoal.errors import ShoalError, listing
 from shoal.options import Options
 
@@ -30,6 +32,7 @@ class TableSet:
     columns: Sequence[Column]
     target: Target
     samples: Samples
+    spelling: Spelling
     time_column: str | None
     fingerprint: str
     notes: Sequence[str]
@@ -37,22 +40,31 @@ class TableSet:
 
 def read_rows(data: Path | pd.DataFrame, options: Options, known: Sequence[Field] | None) -> TableSet:
     """With a model's `known` fields, those are the inputs."""
-    sheet = Sheet(data, options.target, options.sheet)
+    categories = [field.name for field in known or () if field.kind == CATEGORY]
+    sheet = read_sheet(data, options.target, options.sheet, [*options.target, *options.categorical, *categories])
     if not options.target:
         raise ShoalError(
             f"Name the column to predict with --target. {sheet.source} has: {listing(sheet.names, 40)}. "
             "If it lists files to learn from, name its columns path and label (or mask) instead."
         )
     targets, dropped = sheet.places(options.target, "--target"), sheet.places(options.drop, "--drop")
+    kept, categorical = sheet.places(options.keep, "--keep"), sheet.places(options.categorical, "--categorical")
+    if both := set(dropped) & {*kept, *categorical}:
+        raise ShoalError(f"{sheet.names[both.pop()]!r} is to be both dropped and used. Leave one option out.")
     notes = sheet.notes
-    target = _keep_answered_rows(sheet, read_target(sheet, targets, options.problem), options.skip_bad)
+    problem = CLASSIFICATION if set(targets) & set(categorical) else options.problem
+    target = read_target(sheet, targets, problem, literal=bool(set(targets) & set(kept)))
+    target = _keep_answered_rows(sheet, target, options.skip_bad)
     subjects, splits, reserved = _subjects_and_splits(sheet, targets, dropped, target, options, known)
     if known is None:
-        columns = _inputs(sheet, sorted(set(range(len(sheet.names))) - {*targets, *dropped, *reserved}))
+        places = sorted(set(range(len(sheet.names))) - {*targets, *dropped, *reserved})
+        columns = read_inputs(sheet, places, target, {*kept, *categorical}, categorical)
+        if dropped:
+            notes.append(f"Dropped, as asked: {listing([sheet.names[place] for place in dropped], 30)}.")
         for name in giveaways(columns, target):
             notes.append(f"{name!r} alone gives the target away. If it is not known when predicting, --drop it.")
     else:
-        columns = columns_for(known, sheet, notes.append)
+        columns = NewRows(known, notes.append).columns(sheet)
     time = _named_time(sheet, options, any(splits))
     inputs, answers = hashes([column.values for column in columns]), hashes(list(target.values.T))
     described = [
@@ -65,28 +77,24 @@ def read_rows(data: Path | pd.DataFrame, options: Options, known: Sequence[Field
     fingerprint = hashlib.sha256(hashes(described).tobytes()).hexdigest()
     if options.order_by is None and known is None and not any(splits):
         time = _drifting_time(sheet, [*columns, *_dropped_dates(sheet, dropped)], target, subjects, options)
-    input_keys, answer_keys = _as_text(inputs), _as_text(answers)
     samples = Samples(
-        sheet.table.index.astype(str).tolist(),
+        Digits(sheet.table.index.to_numpy(), "d"),
         subjects,
         splits,
-        input_keys,
-        answer_keys,
+        Digits(inputs),
+        Digits(answers),
         target.strata(),
         order=np.nan_to_num(time.values, nan=-np.inf) if time else None,  # a row without a date is trained on
         called="row",
-        copy_keys=_copy_keys(rarity(columns, target, inputs), input_keys, answer_keys),
+        copy_keys=_copy_keys(rarity(columns, target, inputs), inputs, answers),
         signatures=row_signatures(columns, target),
-        categories=[*target.numbers().T[: int(target.classifies)], *_levels([] if any(subjects) else columns)],
+        categories=[*target.numbers.T[: int(target.classifies)], *_levels([] if any(subjects) else columns)],
     )
-    return TableSet(columns, target, samples, time.name if time else None, fingerprint, notes)
+    return TableSet(columns, target, samples, sheet.spelling, time.name if time else None, fingerprint, notes)
 
 
-def _copy_keys(rare: Rarity, inputs: list[str], answers: list[str]) -> list[str]:
-    keys = list(inputs)
-    for row in np.flatnonzero(~rare.of_inputs).tolist():
-        keys[row] = inputs[row] + answers[row] if rare.with_target[row] else ""
-    return keys
+def _copy_keys(rare: Rarity, inputs: NDArray[np.uint64], answers: NDArray[np.uint64]) -> Digits:
+    return Digits(np.where(rare.of_inputs, inputs, (inputs ^ answers) * rare.with_target))
 
 
 def _levels(columns: Sequence[Column]) -> list[NDArray[Any]]:
@@ -104,7 +112,7 @@ def _keep_answered_rows(sheet: Sheet, target: Target, skip_bad: bool) -> Target:
         rows = sheet.table.index[~known].tolist()
         sheet.notes.append(f"Left out {len(rows)} row(s) without a target: {listing(rows)}.")
         sheet.table = sheet.table[known]
-    return replace(target, values=target.values[known])
+    return target if known.all() else replace(target, values=target.values[known])
 
 
 def _subjects_and_splits(
@@ -119,7 +127,8 @@ def _subjects_and_splits(
     group, keys = options.group and column_key(options.group), [column_key(name) for name in sheet.names]
     if group in [keys[place] for place in targets]:
         raise ShoalError(f"--group {options.group} is the target, which can't be the subject.")
-    inputs = {column_key(field.name) for field in known or ()} - {group}  # which training has settled
+    settled = [*(field.name for field in known or ()), *options.keep, *options.categorical]  # as inputs
+    inputs = {column_key(part) for name in settled for part in (name, *name.split(","))} - {group}
     usable = [p for p, key in enumerate(keys) if p not in targets and key not in inputs]
     usable = [p for p in usable if not (p in dropped and keys[p] == "split")]
     manifest = Manifest(Path(sheet.source), sheet.table.iloc[:, usable])
@@ -134,27 +143,6 @@ def _subjects_and_splits(
         sheet.notes.append(f"Left out, since they only name people: {listing(others)}.")
     reserved = {usable[place] for place in places} | {place for place in usable if keys[place] == "split"}
     return subjects, manifest.splits(), reserved
-
-
-def _inputs(sheet: Sheet, places: Sequence[int]) -> list[Column]:
-    read = {place: read_column(sheet.cells(place), sheet.spelling) for place in places}
-    useless = {place: why for place, column in read.items() if (why := why_useless(column))}
-    if len(useless) == len(read):  # a lone count is the x of a curve
-        useless = {place: why for place, why in useless.items() if why != COUNT or not read[place].name}
-    said = [
-        f"{read[p].name or f'column {p + 1}'} ({why})" for p, why in useless.items() if read[p].name or why != EMPTY
-    ]
-    if said:
-        sheet.notes.append(f"Left out: {listing(said, 30)}.")
-    kept = {place: column for place, column in read.items() if place not in useless}
-    if not kept:
-        raise ShoalError(f"{sheet.source} has no column to predict from. {' '.join(sheet.notes)}")
-    for place, column in kept.items():
-        sheet.place(column.name)  # refuses two of one name
-        sheet.notes += stray_notes(column, sheet.cells(place))
-    if gaps := [f"{column.name} ({count})" for column in kept.values() if (count := column.missing.sum())]:
-        sheet.notes.append(f"Missing cells get the training median, or a category of their own: {listing(gaps, 30)}.")
-    return list(kept.values())
 
 
 def _dropped_dates(sheet: Sheet, dropped: Sequence[int]) -> list[Column]:
@@ -200,7 +188,3 @@ def _named_time(sheet: Sheet, options: Options, has_split: bool) -> Column | Non
             f"--order-by needs a date or a number in every row, and row {cells.index[row]} has {cells.iloc[row]!r}."
         )
     return column
-
-
-def _as_text(hashes: NDArray[np.uint64]) -> list[str]:
-    return hashes.astype(">u8").tobytes().hex(" ", 8).split()

@@ -25,7 +25,7 @@ def drifting_column(columns: Sequence[Column], target: Target, subjects: Sequenc
     if not dates:
         return None
     rows = np.random.default_rng(0).permutation(len(subjects))[:LOOKED_AT]  # so the file's order decides no tie
-    answers = target.numbers()[rows].astype(float)
+    answers = target.numbers[rows].astype(float)
     if target.classifies:
         answers = (answers == np.bincount(answers[:, 0].astype(int)).argsort()[-MOST_CLASSES:]).astype(float)
     people = pd.factorize(pd.Series([subjects[row] or None for row in rows]))[0]

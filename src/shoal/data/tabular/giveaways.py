@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from shoal.data.samples import Indices
-from shoal.data.tabular.cells import Numbers
 from shoal.data.tabular.columns import CATEGORY, Column
+from shoal.data.tabular.numbers import Numbers
 from shoal.data.tabular.target import Target
 
 LOOKED_AT = 10_000  # rows
@@ -17,7 +17,7 @@ GIVEN_AWAY = 0.03  # the share of the error of guessing that is left
 
 def giveaways(columns: Sequence[Column], target: Target) -> list[str]:
     """Rows are sorted by a column, and each one's target is guessed from a neighbour's."""
-    truth = target.numbers()
+    truth = target.numbers
     rows = np.random.default_rng(0).permutation(len(truth))[:LOOKED_AT]
     if len(columns) < 2 or len(rows) < FEWEST_ROWS:
         return []

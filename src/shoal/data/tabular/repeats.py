@@ -29,8 +29,9 @@ class Rarity(NamedTuple):
 
 def rarity(columns: Sequence[Column], target: Target, inputs: NDArray[np.uint64]) -> Rarity:
     """`inputs` are the hashes of the rows' inputs."""
-    values, answers = [column.values for column in columns], list(target.numbers().T)
-    groups, wholes = pd.factorize(inputs)[0], pd.factorize(hashes([inputs, *answers]))[0]
+    values, answers = [column.values for column in columns], list(target.numbers.T)
+    groups = pd.factorize(inputs)[0]
+    wholes = groups if groups[-1] == len(groups) - 1 else pd.factorize(hashes([inputs, *answers]))[0]
     of_inputs = _is_improbable(values, groups)
     if wholes.max() > groups.max():
         of_inputs &= ~_are_replicates(columns, groups, wholes)
@@ -72,39 +73,42 @@ def _is_improbable(columns: Sequence[Any], groups: NDArray[np.intp]) -> NDArray[
     count, sizes = len(groups), np.bincount(groups)[groups]
     if groups.max() < FEW_SETTINGS and count >= REPEATED * (groups.max() + 1):
         return np.zeros(count, dtype=bool)
-    repeated, expected = np.flatnonzero(sizes > 1), np.full(count, float(count))
-    shares = []
+    expected = np.full(count, float(count))
     for values in columns:
-        codes = pd.factorize(values, use_na_sentinel=False)[0]
-        share = (np.bincount(codes)[codes] - sizes + 1) / (count - sizes + 1)  # among the other rows
-        expected *= share
-        shares.append(share[repeated])
-        if len(repeated) == 0 and expected.max() < UNLIKELY:
+        expected *= _shares(values, sizes)
+        if expected.max() < UNLIKELY:
             break
-    if len(repeated):
-        expected[repeated] = np.maximum(expected[repeated], _from_near_misses(columns, repeated, sizes, shares))
+    if len(repeated := np.flatnonzero(sizes > 1)):
+        expected[repeated] = np.maximum(expected[repeated], _from_near_misses(columns, repeated, sizes))
     return np.asarray(expected < UNLIKELY)
 
 
-def _from_near_misses(
-    columns: Sequence[Any], rows: NDArray[np.intp], sizes: NDArray[np.intp], shares: Sequence[NDArray[Any]]
-) -> NDArray[np.float64]:
+def _shares(values: Any, sizes: NDArray[np.intp]) -> NDArray[np.float64]:
+    """How common each row's value is, outside the rows that equal it."""
+    codes = pd.factorize(values, use_na_sentinel=False)[0]
+    return np.asarray((np.bincount(codes)[codes] - sizes + 1) / (len(sizes) - sizes + 1))
+
+
+def _from_near_misses(columns: Sequence[Any], rows: NDArray[np.intp], sizes: NDArray[np.intp]) -> NDArray[np.float64]:
     """Each row that differs in one cell alone could as well have had this row's value there."""
 
     def part(place: int) -> NDArray[np.uint64]:
         return hashes([columns[place]]) * np.uint64(2 * place + 1)
 
-    whole, expected = sum(map(part, range(len(columns)))), np.zeros(len(rows))
-    for place, share in enumerate(shares):
-        rest = pd.factorize(whole - part(place))[0]
-        expected += (np.bincount(rest)[rest[rows]] - sizes[rows]) * share / np.maximum(1 - share, 1e-9)
+    whole, expected = np.asarray(sum(map(part, range(len(columns))))), np.zeros(len(rows))
+    for place, values in enumerate(columns):
+        rest = pd.Series(whole - part(place))
+        misses = rest[rows].map(rest[rest.isin(rest[rows])].value_counts()).to_numpy() - sizes[rows]
+        if misses.any():
+            share = _shares(values, sizes)[rows]
+            expected += misses * share / np.maximum(1 - share, 1e-9)
     return expected
 
 
 def _signatures(columns: Sequence[Column], target: Target, rows: NDArray[np.intp]) -> Signatures:
     """Standardised numbers, with the target. Another category or class is far off."""
     parts = [(column.values.codes if column.kind == CATEGORY else column.values, column.kind) for column in columns]
-    parts += [(answers, CATEGORY if target.classifies else "") for answers in target.numbers().T]
+    parts += [(answers, CATEGORY if target.classifies else "") for answers in target.numbers.T]
     values = np.zeros((len(rows), len(parts)), dtype=np.float32)
     for place, (numbers, kind) in enumerate(parts):
         own = pd.Series(numbers[rows], dtype=float)

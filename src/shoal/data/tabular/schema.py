@@ -1,22 +1,22 @@
 """The columns that a model takes, and their coding as one matrix of numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from shoal.data.names import name_key
+from shoal.data.names import MISSING, places_among
 from shoal.data.samples import Indices
-from shoal.data.tabular.cells import Numbers
-from shoal.data.tabular.columns import CATEGORY, DATE, NUMBER, Column, read_column
+from shoal.data.tabular.columns import CATEGORY, DATE, MOST_LEVELS, NUMBER, TIME, Column, names_of, read_column
+from shoal.data.tabular.numbers import Numbers, Spelling
 from shoal.data.tabular.sheet import Sheet
 from shoal.errors import ShoalError, listing
 
-MOST_LEVELS = 64  # of a category; rarer ones count as unknown
 CODING = {
-    CATEGORY: "Give a category as its place, from 0, in its field's `levels` (lower case, empty if missing), or -1.",
+    CATEGORY: "Give a category as its place, from 0, in its field's `levels` (empty if missing), or -1.",
     DATE: "Give a date as days d since 1970-01-01 UTC. sin(name, c days) is sin(2 pi d / c), for each of its `cycles`.",
+    TIME: "Give a time as the share d of a day. sin(name, 1 days) is sin(2 pi d).",
     NUMBER: "Give numbers as they are. Hold a number or a date whose field `is_time` between its `low` and `high`.",
 }
 _CYCLES = (1.0, 7.0, 365.2425)  # in days
@@ -37,10 +37,13 @@ class Field:
     has_gaps: bool = False
     is_time: bool = False  # new rows lie past its range, where it is held at the last value that was seen
     cycles: Sequence[float] = ()
+    # How the training file wrote its cells, which settles what a new file leaves in doubt.
     day_first: bool | None = None
+    decimal_comma: bool | None = None
+    reads_bounds: bool = False  # such as <1.5
 
     @classmethod
-    def learned(cls, column: Column, rows: Indices, is_time: bool) -> "Field":
+    def learned(cls, column: Column, rows: Indices, is_time: bool, spelling: Spelling) -> "Field":
         seen = column.at(rows)
         if column.kind == CATEGORY:
             counts = pd.Series(seen.values).value_counts(sort=False).sort_values(ascending=False, kind="stable")
@@ -48,8 +51,30 @@ class Field:
         known = seen.values[~seen.missing]
         low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
         cycles = [days for days in _CYCLES if column.kind == DATE and high - low > days and np.ptp(known % days) > 0]
-        is_time = is_time or column.kind == DATE
-        return cls(column.name, column.kind, (), low, high, bool(seen.missing.any()), is_time, cycles, column.day_first)
+        return cls(
+            column.name,
+            column.kind,
+            low=low,
+            high=high,
+            has_gaps=bool(seen.missing.any()),
+            is_time=is_time or column.kind == DATE,
+            cycles=[1.0] if column.kind == TIME and high < 1 else cycles,
+            day_first=column.day_first,
+            decimal_comma=spelling.decimal_comma if spelling.commas_seen else None,
+            reads_bounds=True,
+        )
+
+    def read(self, cells: "pd.Series", spelling: Spelling) -> Column:
+        """New cells, as the training file's were read. A category takes its level's spelling."""
+        if self.kind != CATEGORY:
+            if spelling.decimal_comma is None:
+                spelling = replace(spelling, decimal_comma=self.decimal_comma)
+            return read_column(cells, spelling, self.kind, self.day_first, self.reads_bounds)
+        codes, names = names_of(cells, literal=True)
+        places = places_among(names, self.levels)
+        unknown = ("" if name.lower() in MISSING else name for name in names)
+        levels = [self.levels[place] if place >= 0 else name for place, name in zip(places, unknown, strict=True)]
+        return Column(self.name, CATEGORY, pd.Categorical(levels).take(codes))
 
     @property
     def width(self) -> int:
@@ -64,8 +89,8 @@ class Field:
         return [(self.low, self.high), *[(-1.0, 1.0)] * (2 * len(self.cycles))]
 
     def places(self, names: Sequence[str]) -> Numbers:
-        places = {name_key(level): place for place, level in enumerate(self.levels)}
-        return np.array([places.get(name_key(name), -1) for name in names], dtype=float)
+        places = {level: place for place, level in enumerate(self.levels)}
+        return np.array([places.get(name, -1) for name in names], dtype=float)
 
     def coded(self, column: Column) -> list[Numbers]:
         if self.kind == CATEGORY:
@@ -81,29 +106,44 @@ def coded(fields: Sequence[Field], columns: Sequence[Column], rows: Indices) -> 
     )
 
 
-def columns_for(fields: Sequence[Field], sheet: Sheet, say: Callable[[str], None]) -> list[Column]:
-    """A model's columns out of new data, in any order and among any others."""
-    places = {field.name: sheet.place(field.name) for field in fields}
-    if absent := [repr(name) for name, place in places.items() if place is None]:
-        raise ShoalError(f"{sheet.source} lacks the column {listing(absent, 20)}, which the model needs.")
-    columns = []
-    for field in fields:
-        cells = sheet.cells(places[field.name] or 0)
-        column = read_column(cells, sheet.spelling, field.kind, field.day_first)
+class NewRows:
+    """Reads a model's columns out of a table's parts, in any order and among any others. It says each thing once."""
+
+    def __init__(self, fields: Sequence[Field], say: Callable[[str], None]) -> None:
+        self._fields, self._say = fields, say
+        self._said: set[tuple[str, str]] = set()
+        self._day_first: dict[str, bool] = {}
+
+    def columns(self, sheet: Sheet) -> list[Column]:
+        places = {field.name: sheet.place(field.name) for field in self._fields}
+        if absent := [repr(name) for name, place in places.items() if place is None]:
+            raise ShoalError(f"{sheet.source} lacks the column {listing(absent, 20)}, which the model needs.")
+        return [self._column(field, sheet.cells(places[field.name] or 0), sheet.spelling) for field in self._fields]
+
+    def _column(self, field: Field, cells: "pd.Series", spelling: Spelling) -> Column:
+        column = replace(field, day_first=self._day_first.get(field.name, field.day_first)).read(cells, spelling)
         if len(column.strays) > max(1, len(cells) / 2):
             raise ShoalError(
-                f"{sheet.source}: {field.name!r} must hold {field.kind}s, not {cells.iloc[column.strays[0]]!r}."
+                f"{spelling.source}: {field.name!r} must hold {field.kind}s, not {cells.iloc[column.strays[0]]!r}."
             )
-        for remark in filter(None, [*stray_notes(column, cells), _novelty(field, column)]):
-            say(remark)
-        columns.append(column)
-    return columns
+        if (
+            column.day_first is not None
+            and self._day_first.setdefault(field.name, column.day_first) != column.day_first
+        ):
+            raise ShoalError(
+                f"{spelling.source}: can't tell day from month in {field.name!r}. Write the dates like 2024-01-31."
+            )
+        for topic, remark in (("strays", stray_note(column, cells)), ("novelty", _novelty(field, column))):
+            if remark and (field.name, topic) not in self._said:
+                self._said.add((field.name, topic))
+                self._say(remark)
+        return column
 
 
-def stray_notes(column: Column, cells: "pd.Series") -> list[str]:
+def stray_note(column: Column, cells: "pd.Series") -> str | None:
     examples = ", ".join(f"{cells.iloc[place]!r} in row {cells.index[place]}" for place in column.strays[:3])
     note = f"{len(column.strays)} cell(s) of {column.name!r} are no {column.kind}, and count as missing: {examples}."
-    return [note] if examples else []
+    return note if examples else None
 
 
 def _novelty(field: Field, column: Column) -> str | None:

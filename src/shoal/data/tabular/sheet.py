@@ -1,52 +1,43 @@
-"""A table's rows of data, and its columns by name."""
+"""A table's rows of data, whole or in parts, and its columns by name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from shoal.data.manifest import manifest_of
-from shoal.data.tables import SUFFIXES, column_key, read_table, table_of_frame
-from shoal.data.tabular.cells import Spelling
+from shoal.data.tables import SUFFIXES, column_key, empty_rows, read_parts, table_of_frame, text_of
+from shoal.data.tabular.numbers import Numbers, Spelling, has_padded_codes
 from shoal.errors import ShoalError, listing, unknown
 from shoal.limits import COLUMNS
 
 LAST_ROWS = 5  # among which totals and remarks are looked for
+EXACT = 2**53  # past which a float can't hold every ID
 
 
+@dataclass
 class Sheet:
-    """Without the rows that hold no sample: a header that is repeated, and totals or remarks at the end."""
+    source: str
+    table: pd.DataFrame
+    spelling: Spelling
+    notes: list[str] = field(default_factory=list)
 
-    def __init__(self, data: Path | pd.DataFrame, expected: Sequence[str], sheet: str | None) -> None:
-        self.notes: list[str] = []
-        if isinstance(data, pd.DataFrame):
-            self.source, self.table = "the DataFrame", table_of_frame(data)
-        elif path := manifest_of(data):
-            keys = [column_key(part) for name in expected for part in (name, *name.split(","))]
-            self.source, self.table = str(path), read_table(path, keys, sheet)
-        else:
-            raise ShoalError(f"{data} is no table. Shoal reads {', '.join(SUFFIXES)}.")
-        COLUMNS.check(self.table.shape[1], self.source)
-        if self.table.empty:
-            raise ShoalError(f"{self.source} is empty.")
-        if sheet is None and "sheet" in self.table.attrs:
-            self.notes.append(f"The worksheet {self.table.attrs['sheet']!r} is read (--sheet picks another).")
-        if self.table.attrs.get("is_text"):
-            self._leave_out_other_rows()
-            self._refuse_long_rows()
-        self.names: list[str] = list(self.table.columns)
-        self.spelling = Spelling.of(self.table, self.source)
+    @property
+    def names(self) -> list[str]:
+        return list(self.table.columns)
 
     def place(self, name: str) -> int | None:
         """A name is matched exactly if it can be, as T and t may be two columns."""
-        for key in (str, column_key):
-            places = [place for place, own in enumerate(self.names) if key(own) == key(name)]
-            if len(places) > 1:
+        for key, places in ((name, self._by_name), (column_key(name), self._by_key)):
+            if len(places.get(key, [])) > 1:
                 raise ShoalError(f"{self.source} has two columns named {name!r}. Remove or rename one.")
-            if places:
-                return places[0]
+            if key in places:
+                return places[key][0]
         return None
 
     def places(self, names: Sequence[str], option: str) -> list[int]:
@@ -62,34 +53,152 @@ class Sheet:
     def cells(self, place: int) -> "pd.Series":
         return self.table.iloc[:, place]
 
-    def _leave_out_other_rows(self) -> None:
-        other = np.ones(len(self.table), dtype=bool)
-        for place in np.flatnonzero(self.table.columns != "")[:3]:
-            other &= (self.cells(place) == self.table.columns[place]).to_numpy(dtype=bool)
-        for row in range(len(other) - 1, max(0, len(other) - 1 - LAST_ROWS), -1):
-            if not self._is_afterword(row):
-                break
-            other[row] = True
-        if other.any() and not other.all():
-            rows = listing(self.table.index[other].tolist())
-            self.notes.append(f"Left out as totals, remarks or repeated headers: row {rows}.")
-            self.table = self.table[~other]
+    def __post_init__(self) -> None:
+        COLUMNS.check(self.table.shape[1], self.source)
+        self._by_name: dict[str, list[int]] = {}
+        self._by_key: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            self._by_name.setdefault(name, []).append(place)
+            self._by_key.setdefault(column_key(name), []).append(place)
 
-    def _is_afterword(self, row: int) -> bool:
-        cells = self.table.iloc[row].tolist()
-        place, label = next((place, cell) for place, cell in enumerate(cells) if cell)
-        if (self.cells(place) == label).sum() > 1:  # a category
-            return False
-        if re.fullmatch(r"(mean|average|avg):?", label.lower()):  # which may be a grade, unless it stands among numbers
-            return bool(re.search(r"\d", self.cells(place).iloc[0]))
-        is_remark = cells.count("") == len(cells) - 1 > 1 and label.count(" ") > 1
-        return is_remark or bool(re.fullmatch(r"(grand |sub)?(totals?|sum):?", label.lower()))
 
-    def _refuse_long_rows(self) -> None:
-        """A stray separator moves a row's cells under the wrong names."""
-        width = self.table.attrs.get("header_cells", self.table.shape[1])
-        if (long := (self.table.iloc[:, width:] != "").any(axis=1)).any():
-            raise ShoalError(
-                f"{self.source}, row {long.idxmax()}: it has more cells than the {width} of the header. "
-                f"Put quotes round cells that hold a {self.table.attrs['separator']!r}, or name every column."
+def read_sheet(data: Path | pd.DataFrame, expected: Sequence[str], sheet: str | None, as_text: Sequence[str]) -> Sheet:
+    """The rows that hold samples. Columns of bare numbers are kept as numbers, unless `as_text` names them."""
+    keys = _keys(as_text)
+    while True:
+        whole = _Gatherer(keys)
+        for part in sheet_parts(data, expected, sheet, keeps_every_row=False):
+            whole.add(part)
+        if not whole.turned_to_text:
+            return whole.sheet()
+        keys |= whole.turned_to_text  # their first cells' own spelling is gone, so the file is read again
+
+
+def sheet_parts(
+    data: Path | pd.DataFrame, expected: Sequence[str], sheet: str | None, keeps_every_row: bool
+) -> Iterator[Sheet]:
+    """Totals and remarks at the end are left out. So are empty rows and repeated headers, unless `keeps_every_row`."""
+    if isinstance(data, pd.DataFrame):
+        source, tables = "the DataFrame", iter([table_of_frame(data)])
+    elif path := manifest_of(data):
+        source, tables = str(path), read_parts(path, _keys(expected), sheet)
+    else:
+        raise ShoalError(f"{data} is no table. Shoal reads {', '.join(SUFFIXES)}.")
+    spelling, rows = None, 0
+    for table, is_last in _marking_the_last(tables):
+        notes = []
+        if spelling is None and sheet is None and "sheet" in table.attrs:
+            notes.append(f"The worksheet {table.attrs['sheet']!r} is read (--sheet picks another).")
+        if table.attrs.get("is_typed_by_hand"):
+            table = _samples_of(table, is_last, keeps_every_row, notes)
+        spelling, rows = spelling or Spelling.of(table, source), rows + len(table)
+        if is_last and (rows == 0 or table.shape[1] == 0):
+            raise ShoalError(f"{source} is empty: it has no rows under its header.")
+        yield Sheet(source, table, spelling, notes)
+    if spelling is None:
+        raise ShoalError(f"{source} is empty.")
+
+
+def _keys(names: Sequence[str]) -> set[str]:
+    return {column_key(part) for name in names for part in (name, *name.split(","))}
+
+
+def _marking_the_last(tables: Iterator[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, bool]]:
+    """A last part of a few rows joins the one before, since totals are told by the rows above them."""
+    table = next(tables, None)
+    for following in tables:
+        if len(following) <= LAST_ROWS:
+            table = pd.concat([table, following])
+        elif table is not None:
+            yield table, False
+            table = following
+    if table is not None:
+        yield table, True
+
+
+def _samples_of(table: pd.DataFrame, is_last: bool, keeps_every_row: bool, notes: list[str]) -> pd.DataFrame:
+    empty, headers = empty_rows(table), np.ones(len(table), dtype=bool)
+    for place in np.flatnonzero(table.columns != "")[:3]:
+        headers &= table.iloc[:, place].isin([table.columns[place]]).to_numpy(dtype=bool)
+    headers &= not headers.all()
+    filled = np.flatnonzero(~empty & ~headers)
+    end = len(table)
+    for row in filled[:0:-1][:LAST_ROWS] if is_last else ():
+        if not _is_afterword(table, row, filled[0]):
+            break
+        end = row
+    after = np.arange(len(table)) >= end
+    if (others := headers | (after & ~empty)).any():
+        verb = "Not read, as" if keeps_every_row else "Left out as"
+        notes.append(f"{verb} totals, remarks or repeated headers: row {listing(table.index[others].tolist())}.")
+    if keeps_every_row:
+        if (empty & ~after).any():
+            notes.append(
+                f"Empty, so answered from no input at all: row {listing(table.index[empty & ~after].tolist())}."
             )
+        return table.mask(pd.Series(headers, table.index), "", axis=0)[:end] if headers.any() else table[:end]
+    return table[~(empty | headers | after)] if (empty | headers | after).any() else table
+
+
+def _is_afterword(table: pd.DataFrame, row: int, first: int) -> bool:
+    cells = list(map(str, table.iloc[row]))
+    place, label = next((place, cell) for place, cell in enumerate(cells) if cell)
+    column = text_of(table.iloc[:, place])
+    if (column == label).sum() > 1:  # a category
+        return False
+    if re.fullmatch(r"(mean|average|avg):?", label.lower()):  # which may be a grade, unless it stands among numbers
+        return bool(re.search(r"\d", column.iloc[first]))
+    is_remark = cells.count("") == len(cells) - 1 > 1 and label.count(" ") > 1
+    return is_remark or bool(re.fullmatch(r"(grand |sub)?(totals?|sum):?", label.lower()))
+
+
+class _Gatherer:
+    """Joins a table's parts. Text takes more room than a number, so each part's numbers are parsed as it comes."""
+
+    def __init__(self, as_text: Collection[str]) -> None:
+        self.turned_to_text: set[str] = set()
+        self._as_text = as_text
+        self._first: Sheet | None = None
+        self._columns: list[list[Any]] = []
+        self._rows: list[Any] = []
+
+    def add(self, part: Sheet) -> None:
+        if self._first is None:
+            self._first = Sheet(part.source, part.table[:0].copy(), part.spelling)
+            self._columns = [[] for _ in part.names]
+        self._first.notes += part.notes
+        self._rows.append(part.table.index.to_numpy())
+        for (name, cells), earlier in zip(part.table.items(), self._columns, strict=True):
+            was_text = bool(earlier) and isinstance(earlier[0], pd.Series)
+            is_text = "separator" in part.table.attrs and column_key(name) not in self._as_text
+            numbers = _bare_numbers(cells, part.spelling) if is_text and not was_text else None
+            if numbers is None and earlier and not was_text:
+                self.turned_to_text.add(column_key(name))
+            earlier.append(cells if numbers is None else numbers)
+
+    def sheet(self) -> Sheet:
+        assert self._first
+        index, columns = pd.Index(np.concatenate(self._rows)), {}
+        for place, parts in enumerate(self._columns):
+            columns[place] = _joined(parts)
+            parts.clear()
+            pa.default_memory_pool().release_unused()
+        table = pd.DataFrame(columns, copy=False).set_axis(index).set_axis(self._first.names, axis=1)
+        return Sheet(self._first.source, table, self._first.spelling, self._first.notes)
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    joined = pd.concat(parts) if len(parts) > 1 else parts[0]
+    joined = joined.astype("category") if isinstance(parts[0].dtype, pd.CategoricalDtype) else joined
+    return pd.Series(joined.array, dtype=joined.dtype, copy=False)
+
+
+def _bare_numbers(cells: "pd.Series", spelling: Spelling) -> Numbers | None:
+    """None unless they say all that the text does."""
+    numbers = spelling.plain_numbers(cells)
+    if numbers is None:
+        return None
+    are_whole = not (numbers[:100] % 1 > 0).any()
+    return None if are_whole and ((np.abs(numbers) >= EXACT).any() or has_padded_codes(cells)) else numbers

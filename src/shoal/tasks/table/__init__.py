@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shoal.data.manifest import PATH_COLUMNS, Manifest, manifest_of
+from shoal.data.manifest import lists_files, manifest_of
+from shoal.data.names import MISSING
 from shoal.data.tabular.dataset import read_rows
 from shoal.data.tabular.schema import Field
 from shoal.data.tabular.target import CLASSIFICATION, REGRESSION
@@ -26,7 +27,7 @@ DEMO_OPTIONS = {"time": 20, "target": "diagnosis"}
 
 def recognises(data: Path) -> bool:
     """Without --target. One that lists files is a manifest."""
-    return (path := manifest_of(data)) is not None and Manifest(path).find(PATH_COLUMNS) is None
+    return (path := manifest_of(data)) is not None and not lists_files(path)
 
 
 def read(
@@ -35,6 +36,8 @@ def read(
     progress.show("reading")
     if spec:
         options = replace(options, target=spec["targets"], problem=spec["problem"])
+        if any(name.lower() in MISSING for name in spec["classes"]):
+            options = replace(options, keep=spec["targets"])
         return TableTask(read_rows(data, options, [Field(**one) for one in spec["fields"]]), options, spec["classes"])
     problems = {
         m.name: name for name, truth in ((REGRESSION, Amounts), (CLASSIFICATION, Labels)) for m in truth.metrics

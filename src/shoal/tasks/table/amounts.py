@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shoal.data.samples import Indices
-from shoal.data.tabular.cells import Numbers
+from shoal.data.tabular.numbers import Numbers
 from shoal.errors import listing
 from shoal.search.evidence import Metric, Tallies
 from shoal.tasks.exhibits import Exhibit, Plot

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shoal.data.samples import Indices
-from shoal.data.tabular.cells import Numbers
 from shoal.data.tabular.columns import Column
-from shoal.data.tabular.schema import CODING, Field, coded, columns_for
-from shoal.data.tabular.sheet import Sheet
+from shoal.data.tabular.numbers import Numbers
+from shoal.data.tabular.schema import CODING, Field, NewRows, coded
+from shoal.data.tabular.sheet import sheet_parts
 from shoal.data.tabular.target import CLASSIFICATION, REGRESSION
 from shoal.errors import ShoalError, listing
 from shoal.files import write_csv
@@ -134,8 +134,7 @@ class TableModel:
             nonlocal written
             for path in inputs:
                 progress.show("reading", str(path))
-                sheet = self._sheet(path, request.sheet)
-                for raw in self._coded(sheet, lambda note: progress.say(f"Note: {note}")):
+                for raw in self._coded(path, request.sheet, lambda note: progress.say(f"Note: {note}")):
                     progress.show("predicting", f"{written:,} rows done")
                     for row in outputs_of(self.network, raw, self.hardware):
                         written += 1
@@ -166,35 +165,40 @@ class TableModel:
         return Graph(self.network, [rows], Port(name, "float64", ["batch", self.shape.outputs], meaning), before)
 
     def graph_inputs(self, source: Any) -> dict[str, Any]:
-        return {"rows": np.concatenate(list(self._coded(self._sheet(source), _warn)))}
+        return {"rows": np.concatenate(list(self._coded(source, None, _warn)))}
 
     def _outputs(self, source: Any) -> Numbers:
-        parts = self._coded(self._sheet(source), _warn)
+        parts = self._coded(source, None, _warn)
         return np.concatenate([outputs_of(self.network, raw, self.hardware) for raw in parts])
 
-    def _coded(self, sheet: Sheet, say: Callable[[str], None]) -> Iterator[Numbers]:
-        for note in sheet.notes:
-            say(note)
-        return self._parts(columns_for(self.shape.fields, sheet, say), np.arange(len(sheet.table)))
+    def _coded(self, source: Any, sheet: str | None, say: Callable[[str], None]) -> Iterator[Numbers]:
+        """A file is read a part at a time, so it may be larger than memory."""
+        fields = self.shape.fields
+        new = NewRows(fields, say)
+        for part in sheet_parts(self._table(source), [field.name for field in fields], sheet, keeps_every_row=True):
+            for note in part.notes:
+                say(note)
+            if len(part.table):
+                yield from self._parts(new.columns(part), np.arange(len(part.table)))
 
     def _parts(self, columns: Sequence[Column], rows: Indices) -> Iterator[Numbers]:
         parts = np.split(rows, range(CODED_AT_ONCE, len(rows), CODED_AT_ONCE))
         return (coded(self.shape.fields, columns, part) for part in parts)
 
-    def _sheet(self, source: Any, sheet: str | None = None) -> Sheet:
+    def _table(self, source: Any) -> Path | pd.DataFrame:
         names = [field.name for field in self.shape.fields]
         if isinstance(source, str | PathLike):
-            return Sheet(Path(source), names, sheet)
+            return Path(source)
         if isinstance(source, pd.Series) or (isinstance(source, Mapping) and not any(map(np.ndim, source.values()))):
             source = [dict(source)]
         if isinstance(source, pd.DataFrame | Mapping) or (len(source) and isinstance(source[0], Mapping)):
-            return Sheet(pd.DataFrame(source), names, None)
+            return pd.DataFrame(source)
         rows = np.atleast_2d(np.asarray(source, dtype=None if isinstance(source, np.ndarray) else object))
         if rows.ndim != 2 or rows.shape[1] != len(names):
             raise ShoalError(
                 f"An array needs the {len(names)} columns {listing(names, 40)}; its shape is {rows.shape}."
             )
-        return Sheet(pd.DataFrame(rows, columns=names), names, None)
+        return pd.DataFrame(rows, columns=names)
 
 
 def _typed(classes: Sequence[str]) -> NDArray[Any]:

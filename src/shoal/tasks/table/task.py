@@ -9,7 +9,7 @@ import numpy as np
 from shoal.data.cache import ARRAYS, CacheWriter, MappedFile
 from shoal.data.samples import Indices
 from shoal.data.split import Split
-from shoal.data.tabular.columns import CATEGORY, DATE, NUMBER
+from shoal.data.tabular.columns import CATEGORY, DATE, NUMBER, TIME
 from shoal.data.tabular.dataset import TableSet
 from shoal.data.tabular.schema import Field, coded
 from shoal.data.tabular.target import CLASSIFICATION, REGRESSION
@@ -54,7 +54,7 @@ class TableTask:
     def summary(self) -> list[str]:
         target = self.table.target
         kinds = {
-            kind: [one.name for one in self.table.columns if one.kind == kind] for kind in (NUMBER, CATEGORY, DATE)
+            kind: [one for one in self.table.columns if one.kind == kind] for kind in (NUMBER, CATEGORY, DATE, TIME)
         }
         other = REGRESSION if target.classifies else CLASSIFICATION
         return [
@@ -69,7 +69,10 @@ class TableTask:
         from shoal.tasks.table.trainer import TableTrainer
 
         columns, count, seen = self.table.columns, len(self.samples), setup.split.seen
-        fields = [Field.learned(column, seen, column.name == self.table.time_column) for column in columns]
+        fields = [
+            Field.learned(column, seen, column.name == self.table.time_column, self.table.spelling)
+            for column in columns
+        ]
         writer = CacheWriter(setup.cache / ARRAYS)
         slot = writer.reserve((count, sum(field.width for field in fields)), "float64")
         for first in range(0, count, CODED_AT_ONCE):
