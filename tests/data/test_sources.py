@@ -179,7 +179,7 @@ def test_an_altered_image_stays_with_its_original(tmp_path, rng, change, suffix)
 def test_an_altered_recording_stays_with_its_original_and_walks_of_one_gait_do_not(tmp_path, rng, change):
     for number in range(30):
         (folder := tmp_path / ["normal", "slow"][number % 2]).mkdir(exist_ok=True)
-        np.save(folder / f"{number:02}a.npy", joints := walk(folder.name, rng))
+        np.save(folder / f"{number:02}a.npy", joints := walk(folder.name, rng, *rng.uniform(0.8, 1.2, 3)))
         np.save(folder / f"{number:02}b.npy", change(joints, rng))
     assert are_tied_in_pairs(inspected(tmp_path)[0])
 

@@ -266,3 +266,11 @@ def test_predict_answers_a_files_first_rows_before_it_reads_the_rest(german, tmp
     assert 0 < len(next(parts)) < 100
     with pytest.raises(ShoalError, match="row 5002"):
         list(parts)
+
+
+def test_a_unit_in_the_cells_is_read_and_remembered(tmp_path):
+    frame = pd.DataFrame({"x": [f"{10 * y:.1f} mm" for y in Y], "y": Y})
+    model = shoal.load(shoal.fit(frame, out=tmp_path, **QUICK))
+    assert model.predict({"x": ["5mm", "-5 mm"]}) == pytest.approx([0.5, -0.5], abs=0.05)
+    with pytest.raises(ShoalError, match="'x' is in cm, and the model needs mm"):
+        model.predict({"x": "0.5 cm"})

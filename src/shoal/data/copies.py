@@ -27,6 +27,7 @@ class Signatures:
     limit: float  # the greatest distance between copies
     views: NDArray[np.intp] | None = None  # (views, size): a flip moves each entry; from 1, and negative for a new sign
     gap: float = 2.0  # how many times further off all other samples must be
+    keeps_class: bool = False  # whether the strata are classes, which a copy shares with its original
     reveals_data: bool = False  # then it is never saved
 
     def viewed(self, rows: Any) -> NDArray[np.float32]:
@@ -51,7 +52,10 @@ def near_copies(signatures: Signatures, rows: NDArray[np.intp], strata: NDArray[
     row, place = np.nonzero(np.logical_or.accumulate(before_a_gap[:, ::-1], axis=1)[:, ::-1])
     pairs = np.sort(np.column_stack([rows[row], neighbours[row, place]]), axis=1)
     pairs, counts = np.unique(pairs, axis=0, return_counts=True)
-    return np.compress(counts == 2, pairs, axis=0)  # each must find the other
+    is_kept = counts == 2  # each must find the other
+    if signatures.keeps_class:
+        is_kept &= strata[pairs[:, 0]] == strata[pairs[:, 1]]
+    return np.compress(is_kept, pairs, axis=0)
 
 
 @lru_cache(maxsize=64)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -25,26 +25,38 @@ TOP_ROWS = 100  # among which the header is
 SNIFFED_LINES, SNIFFED_CHARACTERS = 40, 20_000
 PIECE = 2**22  # characters, for each 256 columns
 LONGEST_CELL = 1000  # lines
+USUAL_GAPS = ["", "NA", "NaN", "N/A", "?", "null", "NULL", "#N/A"]
 
 
-def open_text(path: Path) -> TextIO:
-    """UTF-8, UTF-16 or Windows-1252, with any line ends. The first piece that is not ASCII tells which."""
+def encoding_of(path: Path) -> str:
+    """UTF-8, UTF-16 or Windows-1252. The first piece that is not ASCII tells which."""
+    with path.open("rb") as file:
+        while (piece := file.read(2**18)).isascii() and piece:
+            pass
+        piece += file.readline()
+    if not piece:
+        return "utf-8"
     from ftfy import guess_bytes
 
-    with path.open("rb") as file:
-        pieces = iter(lambda: file.read(PIECE) + file.readline(), b"")
-        telling = next((piece for piece in pieces if not piece.isascii()), b"")
-    return path.open(encoding=guess_bytes(telling + bytes(len(telling) % 2))[1])  # a UTF-16 line has one byte more
+    return guess_bytes(piece + bytes(len(piece) % 2))[1]  # a line of UTF-16 has one byte more
 
 
 def read_text(path: Path) -> str:
-    with open_text(path) as file:
-        return file.read().removeprefix("\ufeff")
+    return path.read_text(encoding_of(path)).removeprefix("\ufeff")
+
+
+@dataclass
+class BareNumbers:
+    """The columns that a reader has found to hold nothing else so far. Later pieces parse them straight to floats."""
+
+    places: set[int] = field(default_factory=set)
+    decimal_point: str = "."
 
 
 @dataclass(frozen=True)
 class Delimited:
     path: Path
+    encoding: str
     separator: str
     start: str  # the first lines
 
@@ -52,7 +64,8 @@ class Delimited:
     def sniffed(cls, path: Path) -> "Delimited":
         from clevercsv import Detector
 
-        with open_text(path) as file:
+        encoding = encoding_of(path)
+        with path.open(encoding=encoding) as file:
             start = (file.read(PIECE // 4) + file.readline()).removeprefix("\ufeff")
         lines = [line for line in start.split("\n", TOP_ROWS)[:TOP_ROWS] if line.strip()]
         if not lines:
@@ -60,10 +73,10 @@ class Delimited:
         COLUMNS.check(1 + max(map(lines[0].count, SEPARATORS)), path)
         count = np.clip(np.searchsorted(np.cumsum(list(map(len, lines))), SNIFFED_CHARACTERS), 3, SNIFFED_LINES)
         # A stray quote must not hide the rows, and a comma before a space is usually a sentence's.
-        sample = re.sub('"[^"\n]*"|"|, ', "text", "\n".join(lines[:count]))
+        sample = re.sub('"[^"\n]*"|"|, |\0', "text", "\n".join(lines[:count]))
         candidates = [*SEPARATORS, " "] if path.suffix.lower() == ".txt" else SEPARATORS
         dialect = Detector().detect(sample, delimiters=candidates)
-        return cls(path, dialect.delimiter if dialect and dialect.delimiter else ",", start)
+        return cls(path, encoding, dialect.delimiter if dialect and dialect.delimiter else ",", start)
 
     @cached_property
     def top(self) -> list[list[str]]:
@@ -76,21 +89,33 @@ class Delimited:
         COLUMNS.check(width := max(map(len, self.top)), self.path)
         return width
 
-    def parts(self) -> Iterator[tuple[NDArray[np.intp], pa.Table]]:
+    def parts(self, bare: BareNumbers | None = None) -> Iterator[tuple[NDArray[np.intp], pa.Table]]:
         """The rows with their numbers, from 1. A short row is filled up. A line with nothing on it is no row."""
         done = 0
-        with open_text(self.path) as file:
+        with self.path.open(encoding=self.encoding) as file:
             while piece := self._piece(file):
-                count, numbers, cells = self._parsed(
-                    self._mended(piece if done else piece.removeprefix("\ufeff")), done
-                )
+                if bare and bare.places and (cells := self._typed(piece, bare)) is not None:
+                    count, numbers = len(cells), done + 1 + np.arange(len(cells))
+                else:
+                    count, numbers, cells = self._parsed(self._mended(piece.removeprefix("\ufeff")), done)
                 done += count
-                yield numbers, cells
+                yield numbers, _stripped(cells)
+
+    def _typed(self, piece: str, bare: BareNumbers) -> pa.Table | None:
+        """None unless each line is a whole row, with numbers where they are expected."""
+        has_quotes = '"' in piece
+        if self.separator == " " or (has_quotes and ' "' in piece and f"{self.separator} " in piece):
+            return None
+        try:
+            cells = self._cells(piece, None, bare)
+        except pa.ArrowInvalid:
+            return None
+        return None if has_quotes and len(cells) != piece.count("\n") + (piece[-1] != "\n") else cells
 
     def _piece(self, file: TextIO) -> str:
         """It ends with a line, and not within a quoted cell."""
         lines = [file.read(PIECE * (1 + self.width // 256)) + file.readline()]
-        quotes = lines[0].count('"')
+        quotes = lines[0].count('"') if '"' in lines[0] else 0
         while quotes % 2 and len(lines) < LONGEST_CELL and (line := file.readline()):
             lines.append(line)
             quotes += line.count('"')
@@ -114,22 +139,25 @@ class Delimited:
             more = self._cells("".join(self._filled(text, done + place + 1) for place, text in filled.items()), None)
             places = np.append(places, list(filled))
             cells, places = pa.concat_tables([cells, more]).take(places.argsort()), np.sort(places)
-        if not piece.isascii() or any(space in piece for space in " \t" if space != self.separator) or '"' in piece:
-            cells = pa.table(list(map(pc.utf8_trim_whitespace, cells.columns)), cells.column_names)
         return count, done + places + 1, cells
 
-    def _cells(self, text: str, on_ragged: Any) -> pa.Table:
-        content, names = text.encode(), list(map(str, range(self.width)))
+    def _cells(self, text: str, on_ragged: Any, bare: BareNumbers | None = None) -> pa.Table:
+        """Arrow numbers ragged rows only on one thread."""
+        content, bare = text.encode(), bare or BareNumbers()
+        types = {str(place): pa.float64() if place in bare.places else pa.large_string() for place in range(self.width)}
+        block = len(content) // (2 if bare.places else 1) + 1
         return pyarrow.csv.read_csv(
             pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+            pyarrow.csv.ReadOptions(column_names=list(types), use_threads=bool(bare.places), block_size=block),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
-                newlines_in_values=True,
+                newlines_in_values=not bare.places,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_ragged,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=types, check_utf8=False, null_values=USUAL_GAPS, decimal_point=bare.decimal_point
+            ),
         )
 
     def _filled(self, text: str, number: int) -> str:
@@ -168,6 +196,11 @@ class Delimited:
         last = first + found[0].count("\n")
         are_rows = all(line.count(self.separator) >= usual for line in lines[first : last + 1])
         return None if are_rows and usual + last - first > 2 else last
+
+
+def _stripped(cells: pa.Table) -> pa.Table:
+    columns = [pc.utf8_trim_whitespace(column) if column.type == pa.large_string() else column for column in cells]
+    return pa.table(columns, cells.column_names)
 
 
 def too_long(source: object, row: int, width: int, separator: str) -> ShoalError:

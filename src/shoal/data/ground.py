@@ -39,6 +39,10 @@ class Footprints:
             pairs.append(places[np.column_stack([first, second])[counts]])
         return np.concatenate(pairs)
 
+    def around(self, places: NDArray[np.intp]) -> NDArray[np.intp]:
+        """These places, and all that overlap one."""
+        return np.concatenate([places, self.overlaps[np.isin(self.overlaps, places)[:, ::-1]]])
+
     def scenes(self) -> float:
         """How many images it would take to cover all this ground once."""
         import shapely

@@ -7,7 +7,7 @@ a piece of ground.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,6 @@ from numpy.typing import NDArray
 from shoal.data.copies import Signatures, near_copies
 from shoal.data.ground import Footprints
 from shoal.errors import ShoalError
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 Indices = NDArray[np.intp]
 
@@ -68,6 +65,14 @@ class Samples:
     def has_subjects(self) -> bool:
         return any(self.subjects)
 
+    @cached_property
+    def marks(self) -> NDArray[np.str_]:
+        """`splits` as an array."""
+        return np.array(self.splits) if any(self.splits) else np.full(len(self), "")
+
+    def count_units(self, rows: Indices) -> int:
+        return int(np.count_nonzero(np.bincount(self.units[rows])))
+
     @property
     def keys(self) -> Sequence[str]:
         return self.inputs if self.copy_keys is None else self.copy_keys
@@ -88,6 +93,8 @@ class Samples:
 
         A subject is one unit, whatever it shares with another. Elsewhere copies and ground make the units.
         """
+        if not self.has_subjects and self.footprints is None:
+            return self.originals
         everyone, free = np.arange(len(self)), np.ones(len(self), dtype=bool)
         ties = []
         if self.has_subjects:
@@ -105,9 +112,11 @@ class Samples:
 
     def sharing_a_source(self, held: Indices) -> NDArray[np.bool_]:
         """For each sample, whether it is one of these, a copy of one, or on the ground of one."""
-        marks = np.zeros(len(self))
-        marks[held] = 1
-        return np.asarray(self._sources @ (self._sources.T @ marks) > 0)
+        shares = np.isin(self.originals, self.originals[held], kind="table")
+        if self.footprints:
+            places = self.footprints.places
+            shares |= np.isin(places, self.footprints.around(places[held]))
+        return shares
 
     def copies(self) -> list[list[int]]:
         """Each original with its copies."""
@@ -115,17 +124,6 @@ class Samples:
         for index in np.flatnonzero(np.bincount(self.originals)[self.originals] > 1).tolist():
             sets.setdefault(int(self.originals[index]), []).append(index)
         return list(sets.values())
-
-    @cached_property
-    def _sources(self) -> "csr_array":
-        """(samples, sources): each original, each place, and the ground that each two places share."""
-        from scipy.sparse import csr_array, hstack
-
-        blocks = [_one_hot(self.originals)]
-        if self.footprints:
-            places, overlaps = _one_hot(self.footprints.places), self.footprints.overlaps
-            blocks += [places, places[:, overlaps[:, 0]] + places[:, overlaps[:, 1]]]
-        return csr_array(hstack(blocks))
 
     def _connected_ground(self, among: NDArray[np.bool_]) -> list[Indices]:
         if self.footprints is None:
@@ -143,12 +141,6 @@ def _components(count: int, *pairs: Indices) -> Indices:
     starts, ends = np.concatenate(pairs).T
     graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
     return connected_components(graph, directed=False)[1].astype(np.intp)
-
-
-def _one_hot(numbers: Indices) -> "csr_array":
-    from scipy.sparse import csr_array
-
-    return csr_array((np.ones(len(numbers)), numbers, np.arange(len(numbers) + 1)))
 
 
 def first_alike(keys: Sequence[str]) -> Indices:

@@ -4,6 +4,7 @@ Whole units are dealt out. What still shares a source with a held-out sample is 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,21 +30,21 @@ class Split:
     final: Indices  # what the final model trains on
     test: Indices
 
-    @property
+    @cached_property
     def seen(self) -> Indices:
-        return np.union1d(self.final, self.folds[0].validation)
+        return np.flatnonzero(np.bincount(np.concatenate([self.final, self.folds[0].validation])))
 
 
 def make_split(samples: Samples, seed: int) -> Split:
     """The user's split where they gave one, and Shoal's for what they left open."""
     if samples.order is not None:
         return _by_time(samples, samples.order)
-    given = np.array(samples.splits)
+    given = samples.marks
     test, validation = np.flatnonzero(given == "test"), np.flatnonzero(given == "val")
     rest = np.flatnonzero((given != "test") & (given != "val"))
     if len(test):  # a row with no split follows its subject, and is no way round for a copy
         test = np.union1d(test, np.flatnonzero((given == "") & np.isin(samples.units, samples.units[test])))
-        rest = np.setdiff1d(rest, np.union1d(test, np.flatnonzero((given == "") & samples.sharing_a_source(test))))
+        rest = _without(rest, np.union1d(test, np.flatnonzero((given == "") & samples.sharing_a_source(test))))
     elif "all" not in given:
         _need(samples, rest, 2 if len(validation) else 3, "training, validation and test")
         test = _without_the_untrained(
@@ -125,9 +126,9 @@ def _by_time(samples: Samples, times: NDArray[np.float64]) -> Split:
 
 def _open_to_testing(samples: Samples, rest: Indices) -> Indices:
     """Where the user has marked some samples for training and left others open, the test comes from the others."""
-    marked = np.array(samples.splits) != ""
+    marked = samples.marks != ""
     unmarked = rest[~np.isin(samples.units[rest], samples.units[marked])]
-    return unmarked if len(np.unique(samples.units[unmarked])) >= TEST_PARTS else rest
+    return unmarked if samples.count_units(unmarked) >= TEST_PARTS else rest
 
 
 def _with_validation(samples: Samples, rest: Indices, test: Indices, seed: int) -> Split:
@@ -139,13 +140,13 @@ def _with_validation(samples: Samples, rest: Indices, test: Indices, seed: int) 
 def _fold(samples: Samples, among: Indices, validation: Indices) -> Fold:
     """A validation that overlaps its training steers a little worse, which is better than nothing to train on."""
     train = among[~samples.sharing_a_source(validation)[among]]
-    return Fold(train if len(train) else np.setdiff1d(among, validation), validation)
+    return Fold(train if len(train) else _without(among, validation), validation)
 
 
 def _apart(samples: Samples, among: Indices, test: Indices) -> Indices:
     """What can be trained on beside this test set."""
     rest = among[~samples.sharing_a_source(test)[among]]
-    if len(np.unique(samples.units[rest])) < min(2, len(np.unique(samples.units[np.setdiff1d(among, test)]))):
+    if samples.count_units(rest) < min(2, samples.count_units(_without(among, test))):
         fix = "Use --group none to split by the ground and the originals" if samples.has_subjects else "Add other data"
         raise ShoalError(
             "Nearly every sample copies or overlaps a test sample, so nothing is left to train on. "
@@ -156,7 +157,7 @@ def _apart(samples: Samples, among: Indices, test: Indices) -> Indices:
 
 def _without_the_untrained(samples: Samples, held: Indices, among: Indices) -> Indices:
     """Gives units back to training until it has every category, as long as half of them stay held out."""
-    spare = len(np.unique(samples.units[held])) // 2
+    spare = samples.count_units(held) // 2
     is_trained = np.zeros(len(samples), dtype=bool)
     is_trained[among] = True
     is_trained[held] = False
@@ -172,8 +173,17 @@ def _without_the_untrained(samples: Samples, held: Indices, among: Indices) -> I
     return held
 
 
+def _without(rows: Indices, others: Indices) -> Indices:
+    return rows[np.isin(rows, others, invert=True, kind="table")]
+
+
+def _numbered(values: Indices) -> Indices:
+    """From 0 and in their order, as `np.unique` would, without its sort."""
+    return np.asarray((np.bincount(values) > 0).cumsum()[values] - 1)
+
+
 def _need(samples: Samples, among: Indices, count: int, purpose: str) -> None:
-    found = len(np.unique(samples.units[among]))
+    found = samples.count_units(among)
     if found < count:
         what = "subject(s)" if samples.has_subjects else "distinct sample(s)"
         fix = "Add subjects, or use --group none for a score on known ones." if samples.has_subjects else "Add data."
@@ -182,16 +192,18 @@ def _need(samples: Samples, among: Indices, count: int, purpose: str) -> None:
 
 def _deal(samples: Samples, among: Indices, parts: int, seed: int) -> list[Indices]:
     """Deal whole units out like cards, stratum by stratum, and keep the most even of several deals."""
-    units = np.unique(samples.units[among], return_inverse=True)[1]
-    strata = np.unique(np.array(samples.strata)[among], return_inverse=True)[1]
+    units = _numbered(samples.units[among])
+    strata = _numbered(np.asarray(samples.strata)[among])
     count, totals = units.max() + 1, np.bincount(strata)
     parts = min(parts, count)
-    rarest = np.full(count, np.inf)
-    np.minimum.at(rarest, units, totals[strata] + strata / len(totals))
+    ranks = np.full(count, len(totals), dtype=np.uint16)  # of each unit's rarest stratum
+    np.minimum.at(ranks, units, totals.argsort(kind="stable").argsort().astype(np.uint16)[strata])
     rng = np.random.default_rng(seed)
 
     def deal() -> Indices:
-        places = np.lexsort((rng.random(count), rarest)).argsort()
+        shuffled = rng.random(count).argsort()
+        places = np.empty(count, dtype=np.intp)
+        places[shuffled[ranks[shuffled].argsort(kind="stable")]] = np.arange(count)
         hands: Indices = ((places + rng.integers(parts)) % parts)[units]
         return hands
 
@@ -201,5 +213,6 @@ def _deal(samples: Samples, among: Indices, parts: int, seed: int) -> list[Indic
         lost = (samples.sharing_a_source(among[hands == 0])[among] & (hands != 0)).sum()
         return float(((held - totals / parts) ** 2 / totals).sum() + len(among) * untrainable + lost)
 
-    hands = min((deal() for _ in range(np.clip(1_000_000 // len(among), 1, 64))), key=unevenness)
+    deals = [deal() for _ in range(np.clip(1_000_000 // len(among), 1, 64))]
+    hands = min(deals, key=unevenness) if len(deals) > 1 else deals[0]
     return [among[hands == part] for part in range(parts)]

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shoal.data.delimited import TOP_ROWS, Delimited, read_text, too_long
+from shoal.data.delimited import TOP_ROWS, BareNumbers, Delimited, read_text, too_long
 from shoal.data.names import name_key
 from shoal.data.workbooks import Worksheet, read_worksheet
 from shoal.errors import ShoalError, unknown
@@ -50,8 +50,10 @@ def text_of(column: "pd.Series") -> "pd.Series":
     return column.astype(TEXT).fillna("").str.strip()
 
 
-def read_parts(path: Path, expected: Collection[str] = (), sheet: str | None = None) -> Iterator[pd.DataFrame]:
-    """The rows under the header, by their number in the file. A text file gives text, and a workbook also numbers.
+def read_parts(
+    path: Path, expected: Collection[str] = (), sheet: str | None = None, bare: BareNumbers | None = None
+) -> Iterator[pd.DataFrame]:
+    """The rows under the header, by their number in the file. A text file gives text, but for its `bare` numbers.
 
     A row that holds one of the `expected` column keys is the header, whatever stands above it. Each part's `attrs`
     hold `is_typed_by_hand`, unless it is Parquet; a text file's `separator`; and the `sheet`, if there are several.
@@ -64,7 +66,7 @@ def read_parts(path: Path, expected: Collection[str] = (), sheet: str | None = N
         elif path.suffix.lower() == ".parquet":
             yield from _parquet_parts(path)
         else:
-            yield from _delimited_parts(path, expected)
+            yield from _delimited_parts(path, expected, bare)
 
 
 def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
@@ -98,7 +100,7 @@ def empty_rows(table: pd.DataFrame) -> NDArray[np.bool_]:
         if not empty.any():
             break
         cells = table.iloc[:, place]
-        empty &= (cells.isna() | cells.isin([""])).to_numpy(dtype=bool)
+        empty &= (cells.isna() if cells.dtype == float else cells.isna() | cells.isin([""])).to_numpy(dtype=bool)
     return empty
 
 
@@ -159,13 +161,17 @@ def _worksheet_header(worksheet: Worksheet, expected: Collection[str]) -> tuple[
     return last, [next(filter(None, reversed(cells)), "") for cells in zip(*top[first : last + 1], strict=True)]
 
 
-def _delimited_parts(path: Path, expected: Collection[str]) -> Iterator[pd.DataFrame]:
+def _delimited_parts(path: Path, expected: Collection[str], bare: BareNumbers | None) -> Iterator[pd.DataFrame]:
     file = Delimited.sniffed(path)
     header = _header_row(file.top, expected)
     names = [""] * _has_row_names(file, header) + file.top[header]
-    for numbers, cells in file.parts():
+    for numbers, cells in file.parts(bare):
         first = np.searchsorted(numbers, header + 1, side="right")
-        part = cells.slice(first).to_pandas(types_mapper={pa.large_string(): TEXT}.get).set_axis(numbers[first:])
+        part = (
+            cells.slice(first)
+            .to_pandas(types_mapper={pa.large_string(): TEXT}.get, split_blocks=True, use_threads=False)
+            .set_axis(numbers[first:])
+        )
         if not (fits := empty_rows(part.iloc[:, len(names) :])).all():
             raise too_long(path, part.index[fits.argmin()], len(names), file.separator)
         part = part.iloc[:, : len(names)].set_axis(names, axis=1)

@@ -73,4 +73,4 @@ def _copied(samples: Samples, trained: NDArray[Any], strata: NDArray[Any]) -> ND
 def _on_ground(new: Footprints, trained: Footprints) -> NDArray[np.bool_]:
     both = new.joined(trained)
     own, old = np.split(both.places, [len(new.frames)])
-    return np.isin(own, np.concatenate([old, both.overlaps[np.isin(both.overlaps, old)[:, ::-1]]]))
+    return np.isin(own, both.around(old))

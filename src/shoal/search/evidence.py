@@ -9,7 +9,6 @@ from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from shoal.data.samples import Indices
 
@@ -89,5 +88,7 @@ def _leave_one_out(metric: Metric, tallies: Tallies, units: Indices) -> NDArray[
 
 
 def _margin(left_out: NDArray[np.float64], quantile: float) -> float:
+    from scipy.special import stdtrit
+
     count = len(left_out)
     return float(stdtrit(count - 1, quantile) * np.sqrt((count - 1) * left_out.var())) if count > 1 else inf

@@ -24,4 +24,4 @@ def recording_signatures(packed: Sequence[str], body: Body) -> Signatures:
     places = 1 + np.arange(WAVES * len(body.joints)).reshape(WAVES, -1)
     backwards = (-1) ** np.arange(1, WAVES + 1)[:, None]
     views = [way * sides for way in (1, backwards) for sides in (places, places[:, body.mirrored])]
-    return Signatures(unpacked(packed), LIMIT, np.reshape(views, (len(views), -1)), GAP)
+    return Signatures(unpacked(packed), LIMIT, np.reshape(views, (len(views), -1)), GAP, keeps_class=True)

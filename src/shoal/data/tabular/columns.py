@@ -34,6 +34,7 @@ class Column:
     strays: tuple[int, ...] = ()  # the places of cells that are filled, and not of the column's kind
     day_first: bool | None = None
     bounds: int = 0  # cells like <1.5
+    unit: str = ""  # that its cells spell out, as in 32 mm
 
     @cached_property
     def missing_count(self) -> int:
@@ -59,7 +60,7 @@ class Column:
             return "{} ({}:{:02} to {}:{:02})".format(
                 self.name, *(n for end in ends for n in divmod(round(1440 * end), 60))
             )
-        return "{} ({:g} to {:g})".format(self.name, *ends)
+        return f"{self.name} ({ends[0]:g} to {ends[1]:g}{self.unit and ' '}{self.unit})"
 
 
 def read_column(
@@ -69,6 +70,9 @@ def read_column(
     name, candidate = str(cells.name), kind or _likely_kind(cells)
     if candidate == CATEGORY:
         return Column(name, CATEGORY, categories_of(cells))
+    unit = _unit_of(cells) if candidate == NUMBER else ""
+    if unit:
+        cells = text_of(cells).str.replace(rf"(\d) ?{re.escape(unit)}$", r"\1", regex=True)
     if candidate == DATE:
         values, day_first = read_days(cells, spelling.source, day_first)
     else:
@@ -81,7 +85,7 @@ def read_column(
         limits, strays = int(np.isfinite(values[strays]).sum()), strays[np.isnan(values[strays])]
     filled = np.isfinite(values).sum() + len(strays)
     if kind or len(strays) <= (1 - MOSTLY) * filled:
-        return Column(name, candidate, values, tuple(strays.tolist()), day_first, limits)
+        return Column(name, candidate, values, tuple(strays.tolist()), day_first, limits, unit)
     return Column(name, CATEGORY, categories_of(cells))
 
 
@@ -89,6 +93,7 @@ def names_of(cells: "pd.Series", literal: bool = False) -> tuple[NDArray[np.intp
     """Each cell's place among the distinct cells, and those as names: 1 for 1.0, and empty for a mark of no value."""
     codes, distinct = pd.factorize(text_of(cells))
     names = pd.Series(distinct).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True).str.replace(r"\s+", " ", regex=True)
+    names = names.str.normalize("NFC")
     marks = set() if literal else missing_marks(names)
     return codes, ["" if name in marks else name for name in names]
 
@@ -131,14 +136,27 @@ def why_useless(column: Column) -> str | None:
     return None if column.name else "it has no name"
 
 
+def _unit_of(cells: "pd.Series") -> str:
+    """The one that nearly all cells end in. Cells in another unit are then no numbers, and are named."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return ""
+    few = _filled_few(cells)
+    units = few.str.extract(r"^[<>]?[-+]?[\d.,]*\d ?((?:[^\W\d_]|°)[\w/°²³]{0,6})$")[0].value_counts()
+    return str(units.index[0]) if len(units) and units.iloc[0] >= MOSTLY * len(few) else ""
+
+
+def _filled_few(cells: "pd.Series") -> "pd.Series":
+    few = text_of(cells.iloc[:: 1 + len(cells) // LOOKED_AT])
+    return few[~is_blank(few)]
+
+
 def _likely_kind(cells: "pd.Series") -> str:
     """From a few of its cells. What is not mostly numbers after all becomes a category."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return CATEGORY
     if pd.api.types.is_any_real_numeric_dtype(cells) or pd.api.types.is_timedelta64_dtype(cells):
         return NUMBER
-    few = text_of(cells.iloc[:: 1 + len(cells) // LOOKED_AT])
-    few = few[~is_blank(few)]
+    few = _filled_few(cells)
     if few.empty:
         return NUMBER
     for kind, pattern in ((DATE, DATE_PATTERN), (TIME, TIME_PATTERN)):

@@ -65,7 +65,8 @@ def read_rows(data: Path | pd.DataFrame, options: Options, known: Sequence[Field
             notes.append(f"{name!r} alone gives the target away. If it is not known when predicting, --drop it.")
     else:
         columns = NewRows(known, notes.append).columns(sheet)
-    time = _named_time(sheet, options, any(splits))
+    time, dropped_dates = _named_time(sheet, options, any(splits)), _dropped_dates(sheet, dropped)
+    sheet.forget_cells()
     inputs, answers = hashes([column.values for column in columns]), hashes(list(target.values.T))
     described = [
         inputs,
@@ -76,7 +77,7 @@ def read_rows(data: Path | pd.DataFrame, options: Options, known: Sequence[Field
     ]
     fingerprint = hashlib.sha256(hashes(described).tobytes()).hexdigest()
     if options.order_by is None and known is None and not any(splits):
-        time = _drifting_time(sheet, [*columns, *_dropped_dates(sheet, dropped)], target, subjects, options)
+        time = _drifting_time(sheet, [*columns, *dropped_dates], target, subjects, options)
     samples = Samples(
         Digits(sheet.table.index.to_numpy(), "d"),
         subjects,

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shoal.data.delimited import USUAL_GAPS
 from shoal.data.names import MISSING
 from shoal.data.tables import TEXT, text_of
 from shoal.errors import ShoalError
@@ -19,7 +20,7 @@ Numbers = NDArray[np.float64]
 
 NO_NUMBER = (*MISSING, "none", "missing", "unknown", "inf", "-inf")  # which may be the name of a category
 LOOKED_AT = 20_000  # cells, to see how a file writes its numbers
-_USUAL_GAPS = pa.array(["", "NA", "NaN", "N/A", "?", "null", "NULL", "#N/A"], pa.large_string())
+_USUAL_GAPS = pa.array(USUAL_GAPS, pa.large_string())
 _NUMBER = r"[-+]?((\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)({point}\d*)?|{point}\d+)([eE][-+]?\d+)?"
 _PADDED_CODE = r"^0\d+$"
 _BOUND = "^[<>\u2264\u2265]=? *"

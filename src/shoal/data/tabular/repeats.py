@@ -17,7 +17,7 @@ MANY_VALUES = 20  # from which a column is a measure, and no setting
 FEWEST_MEASURES = 4  # from which rows can't be nearly equal by chance
 LIMIT = 0.08  # standard deviations between noised copies, as a root mean square
 GAP = 6.0  # more than for other data, since rows have few dimensions in which to differ
-PROBED = 20_000  # rows
+PROBED = 10_000  # rows
 
 
 class Rarity(NamedTuple):

@@ -41,6 +41,7 @@ class Field:
     day_first: bool | None = None
     decimal_comma: bool | None = None
     reads_bounds: bool = False  # such as <1.5
+    unit: str = ""
 
     @classmethod
     def learned(cls, column: Column, rows: Indices, is_time: bool, spelling: Spelling) -> "Field":
@@ -62,6 +63,7 @@ class Field:
             day_first=column.day_first,
             decimal_comma=spelling.decimal_comma if spelling.commas_seen else None,
             reads_bounds=True,
+            unit=column.unit,
         )
 
     def read(self, cells: "pd.Series", spelling: Spelling) -> Column:
@@ -125,6 +127,10 @@ class NewRows:
         if len(column.strays) > max(1, len(cells) / 2):
             raise ShoalError(
                 f"{spelling.source}: {field.name!r} must hold {field.kind}s, not {cells.iloc[column.strays[0]]!r}."
+            )
+        if field.unit and column.unit not in ("", field.unit):
+            raise ShoalError(
+                f"{spelling.source}: {field.name!r} is in {column.unit}, and the model needs {field.unit}."
             )
         if (
             column.day_first is not None

@@ -1,6 +1,8 @@
 """A table's rows of data, whole or in parts, and its columns by name."""
 
 import re
+from array import array
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from shoal.data.delimited import BareNumbers
 from shoal.data.manifest import manifest_of
 from shoal.data.tables import SUFFIXES, column_key, empty_rows, read_parts, table_of_frame, text_of
 from shoal.data.tabular.numbers import Numbers, Spelling, has_padded_codes
@@ -53,6 +56,11 @@ class Sheet:
     def cells(self, place: int) -> "pd.Series":
         return self.table.iloc[:, place]
 
+    def forget_cells(self) -> None:
+        """Once they have been read, their text is only a burden. The rows' numbers stay."""
+        self.table = pd.DataFrame(index=self.table.index)
+        pa.default_memory_pool().release_unused()
+
     def __post_init__(self) -> None:
         COLUMNS.check(self.table.shape[1], self.source)
         self._by_name: dict[str, list[int]] = {}
@@ -67,7 +75,7 @@ def read_sheet(data: Path | pd.DataFrame, expected: Sequence[str], sheet: str | 
     keys = _keys(as_text)
     while True:
         whole = _Gatherer(keys)
-        for part in sheet_parts(data, expected, sheet, keeps_every_row=False):
+        for part in sheet_parts(data, expected, sheet, whole.bare):
             whole.add(part)
         if not whole.turned_to_text:
             return whole.sheet()
@@ -75,13 +83,16 @@ def read_sheet(data: Path | pd.DataFrame, expected: Sequence[str], sheet: str | 
 
 
 def sheet_parts(
-    data: Path | pd.DataFrame, expected: Sequence[str], sheet: str | None, keeps_every_row: bool
+    data: Path | pd.DataFrame, expected: Sequence[str], sheet: str | None, bare: BareNumbers | None = None
 ) -> Iterator[Sheet]:
-    """Totals and remarks at the end are left out. So are empty rows and repeated headers, unless `keeps_every_row`."""
+    """Totals and remarks at the end are left out. Empty rows and repeated headers keep their place, for `predict`.
+
+    A reader that gathers the samples passes `bare`, and gets neither.
+    """
     if isinstance(data, pd.DataFrame):
         source, tables = "the DataFrame", iter([table_of_frame(data)])
     elif path := manifest_of(data):
-        source, tables = str(path), read_parts(path, _keys(expected), sheet)
+        source, tables = str(path), read_parts(path, _keys(expected), sheet, bare)
     else:
         raise ShoalError(f"{data} is no table. Shoal reads {', '.join(SUFFIXES)}.")
     spelling, rows = None, 0
@@ -90,7 +101,7 @@ def sheet_parts(
         if spelling is None and sheet is None and "sheet" in table.attrs:
             notes.append(f"The worksheet {table.attrs['sheet']!r} is read (--sheet picks another).")
         if table.attrs.get("is_typed_by_hand"):
-            table = _samples_of(table, is_last, keeps_every_row, notes)
+            table = _samples_of(table, is_last, bare is None, notes)
         spelling, rows = spelling or Spelling.of(table, source), rows + len(table)
         if is_last and (rows == 0 or table.shape[1] == 0):
             raise ShoalError(f"{source} is empty: it has no rows under its header.")
@@ -119,7 +130,8 @@ def _marking_the_last(tables: Iterator[pd.DataFrame]) -> Iterator[tuple[pd.DataF
 def _samples_of(table: pd.DataFrame, is_last: bool, keeps_every_row: bool, notes: list[str]) -> pd.DataFrame:
     empty, headers = empty_rows(table), np.ones(len(table), dtype=bool)
     for place in np.flatnonzero(table.columns != "")[:3]:
-        headers &= table.iloc[:, place].isin([table.columns[place]]).to_numpy(dtype=bool)
+        cells = table.iloc[:, place]
+        headers &= cells.dtype != float and cells.isin([table.columns[place]]).to_numpy(dtype=bool)
     headers &= not headers.all()
     filled = np.flatnonzero(~empty & ~headers)
     end = len(table)
@@ -141,64 +153,66 @@ def _samples_of(table: pd.DataFrame, is_last: bool, keeps_every_row: bool, notes
 
 
 def _is_afterword(table: pd.DataFrame, row: int, first: int) -> bool:
-    cells = list(map(str, table.iloc[row]))
+    cells = ["" if pd.isna(cell) else str(cell) for cell in table.iloc[row]]
     place, label = next((place, cell) for place, cell in enumerate(cells) if cell)
     column = text_of(table.iloc[:, place])
     if (column == label).sum() > 1:  # a category
         return False
     if re.fullmatch(r"(mean|average|avg):?", label.lower()):  # which may be a grade, unless it stands among numbers
         return bool(re.search(r"\d", column.iloc[first]))
-    is_remark = cells.count("") == len(cells) - 1 > 1 and label.count(" ") > 1
+    is_remark = cells.count("") == len(cells) - 1 > 1 and (label.count(" ") > 1 or not any(map(str.isalnum, label)))
     return is_remark or bool(re.fullmatch(r"(grand |sub)?(totals?|sum):?", label.lower()))
 
 
 class _Gatherer:
-    """Joins a table's parts. Text takes more room than a number, so each part's numbers are parsed as it comes."""
+    """Joins a table's parts. Text takes more room than a number, so a text file's numbers are parsed as they come."""
 
     def __init__(self, as_text: Collection[str]) -> None:
+        self.bare = BareNumbers()
         self.turned_to_text: set[str] = set()
         self._as_text = as_text
         self._first: Sheet | None = None
-        self._columns: list[list[Any]] = []
+        self._numbers: dict[int, array[float]] = {}  # which grow in place
+        self._others: defaultdict[int, list[pd.Series]] = defaultdict(list)
         self._rows: list[Any] = []
 
     def add(self, part: Sheet) -> None:
         if self._first is None:
             self._first = Sheet(part.source, part.table[:0].copy(), part.spelling)
-            self._columns = [[] for _ in part.names]
+            self.bare.decimal_point = "," if part.spelling.decimal_comma else "."
+            if "separator" in part.table.attrs:
+                self.bare.places = {p for p, name in enumerate(part.names) if column_key(name) not in self._as_text}
         self._first.notes += part.notes
         self._rows.append(part.table.index.to_numpy())
-        for (name, cells), earlier in zip(part.table.items(), self._columns, strict=True):
-            was_text = bool(earlier) and isinstance(earlier[0], pd.Series)
-            is_text = "separator" in part.table.attrs and column_key(name) not in self._as_text
-            numbers = _bare_numbers(cells, part.spelling) if is_text and not was_text else None
-            if numbers is None and earlier and not was_text:
+        for place, (name, cells) in enumerate(part.table.items()):
+            if place in self.bare.places and (numbers := _bare_numbers(cells, part.spelling)) is not None:
+                self._numbers.setdefault(place, array("d")).frombytes(numbers.tobytes())
+                continue
+            self.bare.places.discard(place)
+            self._others[place].append(cells)
+            if place in self._numbers or (cells.dtype == float and "separator" in part.table.attrs):
                 self.turned_to_text.add(column_key(name))
-            earlier.append(cells if numbers is None else numbers)
 
     def sheet(self) -> Sheet:
         assert self._first
-        index, columns = pd.Index(np.concatenate(self._rows)), {}
-        for place, parts in enumerate(self._columns):
-            columns[place] = _joined(parts)
-            parts.clear()
-            pa.default_memory_pool().release_unused()
-        table = pd.DataFrame(columns, copy=False).set_axis(index).set_axis(self._first.names, axis=1)
+        names = self._first.names
+        columns = {
+            p: np.frombuffer(self._numbers[p]) if p in self._numbers else _joined(self._others[p])
+            for p in range(len(names))
+        }
+        table = pd.DataFrame(columns, copy=False).set_axis(np.concatenate(self._rows)).set_axis(names, axis=1)
         return Sheet(self._first.source, table, self._first.spelling, self._first.notes)
 
 
-def _joined(parts: Sequence[Any]) -> Any:
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    joined = pd.concat(parts) if len(parts) > 1 else parts[0]
-    joined = joined.astype("category") if isinstance(parts[0].dtype, pd.CategoricalDtype) else joined
-    return pd.Series(joined.array, dtype=joined.dtype, copy=False)
+def _joined(parts: Sequence["pd.Series"]) -> "pd.Series":
+    joined = pd.concat(parts, ignore_index=True)
+    return joined.astype("category") if isinstance(parts[0].dtype, pd.CategoricalDtype) else joined
 
 
 def _bare_numbers(cells: "pd.Series", spelling: Spelling) -> Numbers | None:
     """None unless they say all that the text does."""
-    numbers = spelling.plain_numbers(cells)
-    if numbers is None:
-        return None
-    are_whole = not (numbers[:100] % 1 > 0).any()
-    return None if are_whole and ((np.abs(numbers) >= EXACT).any() or has_padded_codes(cells)) else numbers
+    is_parsed = cells.dtype == float
+    numbers = cells.to_numpy() if is_parsed else spelling.plain_numbers(cells)
+    if numbers is None or (numbers[:100] % 1 > 0).any():
+        return numbers
+    return None if (np.abs(numbers) >= EXACT).any() or (not is_parsed and has_padded_codes(cells)) else numbers

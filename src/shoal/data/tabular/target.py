@@ -99,9 +99,7 @@ def _labels(cells: "pd.Series", sheet: Sheet, literal: bool, is_asked: bool) -> 
 
 
 def _problem_of(columns: Sequence[Column]) -> tuple[str, str]:
-    if any(
-        column.kind != NUMBER or column.bounds == len(column.values) - column.missing_count > 0 for column in columns
-    ):
+    if any(map(_holds_names, columns)):
         return CLASSIFICATION, "it holds names"
     values = np.unique(columns[0].values[~columns[0].missing])
     if len(columns) > 1 or (values % 1).any() or len(values) == 0:
@@ -118,3 +116,11 @@ def _problem_of(columns: Sequence[Column]) -> tuple[str, str]:
     if counts_up:
         return CLASSIFICATION, f"it holds {span}, which look like codes"
     return REGRESSION, f"it holds {span}, which look like amounts"
+
+
+def _holds_names(column: Column) -> bool:
+    """Such as "<50" and ">50", or a few doses like "10 mg", which an input would take for amounts."""
+    if column.kind != NUMBER:
+        return True
+    are_doses = bool(column.unit) and len(pd.unique(column.values)) <= FEW_CODES
+    return are_doses or 0 < column.bounds == len(column.values) - column.missing_count

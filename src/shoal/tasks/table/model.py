@@ -175,7 +175,7 @@ class TableModel:
         """A file is read a part at a time, so it may be larger than memory."""
         fields = self.shape.fields
         new = NewRows(fields, say)
-        for part in sheet_parts(self._table(source), [field.name for field in fields], sheet, keeps_every_row=True):
+        for part in sheet_parts(self._table(source), [field.name for field in fields], sheet):
             for note in part.notes:
                 say(note)
             if len(part.table):
