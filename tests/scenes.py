@@ -52,12 +52,17 @@ def grid_at(column, row=0, step=32):
     return GRID * rasterio.Affine.translation(column * step, row * step)
 
 
-def write_geotiff(path, pixels, transform=GRID, crs="EPSG:32634", **profile):
+def write_geotiff(path, pixels, transform=GRID, crs="EPSG:32634", declared=None, table=None, **profile):
+    """`declared` sets what rasterio calls descriptions, units, scales and offsets."""
     path.parent.mkdir(parents=True, exist_ok=True)
     bands = np.moveaxis(np.atleast_3d(pixels), -1, 0)
     shape = dict(zip(("count", "height", "width"), bands.shape, strict=True))
     with rasterio.open(path, "w", "GTiff", dtype=bands.dtype, transform=transform, crs=crs, **shape, **profile) as file:
+        if table:
+            file.write_colormap(1, table)
         file.write(bands)
+        for name, values in (declared or {}).items():
+            setattr(file, name, values)
     return path
 
 

@@ -16,7 +16,7 @@ from scenes import GRID
 
 import shoal
 from shoal import ShoalError, limits
-from shoal.data.images.rasters import open_raster
+from shoal.data.images.opening import open_raster
 from shoal.data.skeletons.formats import read_recording
 from shoal.data.tables import read_table
 from shoal.data.video.decoding import read_footage
@@ -106,7 +106,7 @@ def test_input_past_a_limit_is_refused_before_its_memory_is_spent(tmp_path, case
 
 
 def test_a_whole_sentinel_2_scene_is_ordinary_input(tmp_path):
-    assert image(sparse_tiff(tmp_path / "a.tif", 10_980, 10_980, 13)).bands == 13
+    assert len(image(sparse_tiff(tmp_path / "a.tif", 10_980, 10_980, 13)).bands) == 13
     assert image(empty_png(tmp_path / "a.png", 10_980)).width == 10_980
 
 
@@ -121,7 +121,7 @@ def test_a_clip_past_a_limit_is_refused(tmp_path, monkeypatch, name, message):
 def test_too_many_classes_are_refused():
     with pytest.raises(ShoalError, match="5,001 classes"):
         Labels(list(map(str, range(5001))))
-    with pytest.raises(ShoalError, match="too many for classes"):
+    with pytest.raises(ShoalError, match="1,001 classes"):
         shoal.inspect(pd.DataFrame({"x": np.sin(range(9000)), "y": [f"c{n % 1001}" for n in range(9000)]}), target="y")
 
 

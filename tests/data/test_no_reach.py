@@ -58,8 +58,18 @@ def test_an_image_cannot_name_a_remote_source(data, server, way):
     assert (asked, "1 file(s) can't be used" in result.stderr) == ([], "overview" not in way)  # those are never read
 
 
+@pytest.mark.parametrize("sidecar", ["msk", "ovr"])
+def test_a_picture_with_a_world_file_cannot_name_a_remote_source(data, server, sidecar):
+    address, asked = server
+    (data / "images/00.pgw").write_text("10\n0\n0\n-10\n505\n995\n")
+    (data / f"images/00.png.{sidecar}").write_text(virtual_raster(address))
+    with pytest.raises(ShoalError, match=rf"00\.png\.{sidecar} beside it is no TIFF"):
+        shoal.inspect(data)
+    assert asked == []
+
+
 def test_a_world_file_and_a_true_mask_file_still_count(tmp_path):
-    from shoal.data.images.rasters import open_raster
+    from shoal.data.images.opening import open_raster
 
     path = write_geotiff(tmp_path / "a.tif", scene(0)[0], transform=None, crs=None)
     (tmp_path / "a.tfw").write_text("10\n0\n0\n-10\n505\n995\n")

@@ -90,6 +90,35 @@ def test_a_wrong_frame_count_in_the_header_changes_nothing(tmp_path):
     assert numbers(read_footage(tmp_path / "a.avi", "a", 4, 99)) == [0, 10, 20, 30]
 
 
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_frames_of_16_bits_keep_their_shades(tmp_path, suffix):
+    shades = np.arange(256, dtype=np.uint16).reshape(16, 16)
+    Image.fromarray(shades * 257).save(tmp_path / f"1.{suffix}")
+    np.testing.assert_array_equal(read_footage(tmp_path, "a", 4, 99).frames[0][..., 1], shades)
+
+
+@pytest.mark.parametrize("suffix", CODECS)
+def test_half_a_clip_is_refused_and_bytes_behind_a_whole_one_are_not(tmp_path, suffix):
+    path = write(tmp_path / f"a.{suffix}", range(91))
+    content = path.read_bytes()
+    path.write_bytes(content + b"a camera's own trailer")
+    assert numbers(read_footage(path, "a", 4, 99)) == [0, 30, 60, 90]
+    path.write_bytes(content[: len(content) // 2])
+    with pytest.raises(BadFile, match=f"a: is cut short: it has {len(content) // 2:,} of its"):
+        read_footage(path, "a", 4, 99)
+
+
+@pytest.mark.parametrize("suffix", ["mov", "mkv"])
+def test_a_thumbnail_track_before_the_video_is_passed_over(tmp_path, suffix):
+    with av.open(str(tmp_path / f"a.{suffix}"), "w") as container:
+        streams = [container.add_stream("libx264", rate=30, width=128, height=32) for _ in range(2)]
+        for stream, shown in zip(streams, ([99], range(31)), strict=True):
+            for number in shown:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(number), format="rgb24")))
+            container.mux(stream.encode())
+    assert numbers(read_footage(tmp_path / f"a.{suffix}", "a", 4, 99)) == [0, 10, 20, 30]
+
+
 @pytest.mark.slow
 def test_a_long_clip_takes_about_the_memory_of_a_short_one(tmp_path):
     peaks = []

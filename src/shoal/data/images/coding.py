@@ -1,12 +1,12 @@
 """Works out which mask values are classes, and turns masks into class numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.data.images.masks import COLOUR, UNLABELLED, Census, Keys, colours_of, combined, key_name, runs
+from shoal.data.images.masks import COLOUR, UNLABELLED, Census, Keys, colours_of, combined, key_name, recoded, runs
 from shoal.errors import ShoalError, listing
 from shoal.limits import MASK_CLASSES
 
@@ -14,6 +14,7 @@ Labels = NDArray[np.uint8]
 
 IGNORED = 255  # the class number of a pixel that is neither trained on nor scored
 STRAY_SHARE = 1e-4
+SOLID_SHARE = 0.3  # of a value's pixels that lie inside patches of it, if it is more than an edge or a speck
 SAME_COLOUR = 0.2  # of the distance from the darkest class to the brightest
 
 
@@ -25,6 +26,8 @@ class Coding:
     ignored: Sequence[int] = ()
     anchors: Sequence[int] = ()  # for soft or noisy masks: a pixel is of the class with the nearest anchor
     palette: Sequence[int] = ()  # each class's index, if all masks share one palette
+    colours: Sequence[int] = ()  # each class's colour, if the keys are the indices of a colour table
+    class_names: Sequence[str] = ()  # if the masks' files give them
 
     @property
     def coloured(self) -> bool:
@@ -32,12 +35,12 @@ class Coding:
 
     @property
     def names(self) -> list[str]:
-        return [key_name(key, self.coloured) for key in self.keys]
+        return list(self.class_names) or [key_name(key, self.coloured) for key in self.keys]
 
-    def labels(self, keys: Keys, ones_are_white: bool = False) -> Labels:
+    def labels(self, keys: Keys, recoding: Mapping[int, int]) -> Labels:
         starts, lengths = runs(keys)
         present, which = np.unique(keys.ravel()[starts], return_inverse=True)
-        classes = self.classes_of(np.where(ones_are_white & (present == 1), 255, present))
+        classes = self.classes_of(recoded(present, recoding))
         return classes[which].repeat(lengths).reshape(keys.shape)
 
     def classes_of(self, keys: Keys) -> Labels:
@@ -51,27 +54,13 @@ class Coding:
         return np.where(np.isin(keys, [UNLABELLED, *self.ignored]), IGNORED, classes).astype(np.uint8)
 
 
-def written_as_ones(censuses: Sequence[Census], ignored: Sequence[int]) -> list[bool]:
-    """Which masks are coded 0/1 in a set whose other masks are coded 0/255."""
-    kept = [_without(census, ignored) for census in censuses]
-    ones = [not census.lossy and int(census.keys.max(initial=0)) == 1 for census in kept]
-    others = [census for census, is_ones in zip(kept, ones, strict=True) if not is_ones and census.keys.any()]
-    if not any(ones) or not others:
-        return [False] * len(kept)
-    coding = _coding_of(combined(others))
-    return ones if set(coding.keys) <= {0, 255} else [False] * len(kept)
-
-
 def infer_coding(
-    censuses: Sequence[Census], ones: Sequence[bool], ignored: Sequence[int], known: Coding | None = None
+    censuses: Sequence[Census], ignored: Sequence[int], known: Coding | None = None
 ) -> tuple[Coding, list[str]]:
     """The coding of these masks, and notes on it. With a model's `known` coding, they must fit that."""
-    whitened = [
-        replace(c, keys=np.where(one & (c.keys == 1), 255, c.keys)) for c, one in zip(censuses, ones, strict=True)
-    ]
-    total = _without(combined(whitened), ignored)
-    coding = replace(_coding_of(total), ignored=list(ignored))
-    notes = ["Masks coded 0/1 and masks coded 0/255 are read as the same two classes."] if any(ones) else []
+    total = without(combined(list(censuses)), ignored)
+    coding = replace(coding_of(total), ignored=list(ignored))
+    notes = []
     if coding.anchors:
         far = _distances(total.keys, np.array(coding.anchors)).min(axis=1) > _tolerance(np.array(coding.anchors))
         if total.pixels[far].sum() > 0.4 * total.pixels.sum():
@@ -81,12 +70,13 @@ def infer_coding(
             f"They are read as {'two' if len(coding.keys) == 2 else len(coding.keys)} classes, by the nearest value."
         )
     elif coding.coloured:
-        stray = total.keys[total.pixels < STRAY_SHARE * total.pixels.sum()].tolist()
-        stray = [key for key in stray if not (known and key in known.keys)]
+        stray = [key for key in _strays(total, censuses) if not (known and key in known.keys)]
         if stray and len(coding.keys) - len(stray) >= 2:
             coding = Coding([key for key in coding.keys if key not in stray], [*ignored, *stray])
             names = listing([key_name(key, True) for key in stray])
-            notes.append(f"Stray colours, each under 0.01% of the pixels, are not trained on or scored: {names}.")
+            notes.append(
+                f"Stray colours, which only specks or gaps in a few masks have, are not trained on or scored: {names}."
+            )
     if known:
         return _matched(coding, known), notes
     _check_count(coding, unlabelled=any(UNLABELLED in census.keys for census in censuses))
@@ -95,9 +85,20 @@ def infer_coding(
     return replace(coding, palette=_shared_palette(censuses, coding)), notes
 
 
-def _coding_of(total: Census) -> Coding:
+def _strays(total: Census, censuses: Sequence[Census]) -> list[int]:
+    """Rare colours that are no small objects: those are found in most masks, or form patches.
+
+    A patch of black is no object either, but a gap that was left between two polygons.
+    """
+    is_patchy = (total.solid >= SOLID_SHARE * total.pixels) & (total.keys != 0)
+    is_speck = (total.pixels < STRAY_SHARE * total.pixels.sum()) & ~is_patchy
+    most = max(2, len(censuses) / 2)
+    return [key for key in total.keys[is_speck].tolist() if sum(key in own.keys for own in censuses) <= most]
+
+
+def coding_of(total: Census) -> Coding:
     """Every value is a class, unless most values are only found on edges or in noise."""
-    edge_only = total.solid < 0.3 * total.pixels
+    edge_only = total.solid < SOLID_SHARE * total.pixels
     blurred = edge_only.sum() >= max(3, len(total.keys) / 2) and np.ptp(total.keys) > 64
     if len(total.keys) <= 2 or not (total.lossy or blurred):
         return Coding(total.keys.tolist())
@@ -106,7 +107,8 @@ def _coding_of(total: Census) -> Coding:
     for index in np.argsort(-total.solid, kind="stable")[:2000]:
         key = total.keys[index : index + 1]
         is_new = not anchors or _distances(key, np.array(anchors)).min() > tolerance
-        if is_new and total.solid[index] > 0.002 * total.pixels.sum():
+        is_small_object = not total.lossy and key[0] >= COLOUR and not edge_only[index]
+        if is_new and (is_small_object or total.solid[index] > 0.002 * total.pixels.sum()):
             anchors.append(int(key[0]))
     shades = colours_of(np.array(anchors, dtype=np.int64))
     if len(anchors) > 2 or np.ptp(shades, axis=1).max(initial=0) > 32:
@@ -147,7 +149,7 @@ def _shared_palette(censuses: Sequence[Census], coding: Coding) -> list[int]:
     return palette if len(set(palette)) == len(palette) else []
 
 
-def _without(census: Census, ignored: Sequence[int]) -> Census:
+def without(census: Census, ignored: Sequence[int]) -> Census:
     kept = ~np.isin(census.keys, [UNLABELLED, *ignored])
     return Census(census.keys[kept], census.pixels[kept], census.solid[kept], census.lossy)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,14 +13,18 @@ from shoal import clock
 from shoal.data.cache import ARRAYS, CacheWriter, MappedFile, digest_of, remembered
 from shoal.data.copies import unpacked
 from shoal.data.ground import FEWEST_SCENES, Footprints
-from shoal.data.images.coding import Coding, Labels, infer_coding, written_as_ones
+from shoal.data.images.choosing import choose_layout
+from shoal.data.images.coding import Coding, Labels, infer_coding
 from shoal.data.images.footprints import footprints_of
-from shoal.data.images.layout import Layout, choose_layout
+from shoal.data.images.layout import Layout, Ranges
 from shoal.data.images.masks import parse_key, read_keys
-from shoal.data.images.pairs import Pair, find_pairs
+from shoal.data.images.pair import Pair
+from shoal.data.images.pairs import find_pairs
 from shoal.data.images.rasters import Raster, Window
+from shoal.data.images.recoding import Recoder, hidden_values, refuse_hidden_background
 from shoal.data.images.scan import Decoder, Item, Look, look_at
 from shoal.data.images.signatures import image_signatures
+from shoal.data.images.surveys import in_other_units, refuse_unknown_fills
 from shoal.data.samples import Samples, refuse_or_note
 from shoal.errors import BadFile, ShoalError, listing, or_problem
 from shoal.options import Options
@@ -31,8 +35,17 @@ DECODING_PASSES = 3.0  # of the time that checking takes, that checking and deco
 Output = TypeVar("Output")
 
 
+class Known(NamedTuple):
+    """What a model was trained on."""
+
+    layout: Layout
+    coding: Coding
+    ranges: Ranges
+
+
 @dataclass(frozen=True)
 class ImageSet:
+    source: Path
     pairs: Sequence[Pair]
     fingerprint: str
     cache: MappedFile | None
@@ -42,6 +55,7 @@ class ImageSet:
     items: Sequence[Item]
     rows: Sequence[int]  # the pair that each item comes from
     footprints: Footprints
+    no_data: Sequence[str]  # the values that mark it in the images, and how each is known
     notes: Sequence[str]
     read_seconds: float
 
@@ -66,7 +80,7 @@ class ImageSet:
 
     def truth(self, index: int, mask: Raster, window: Window) -> Labels:
         """Class numbers of a part of one sample's mask, at its full size."""
-        return self.coding.labels(read_keys(mask, window, self.keep_no_data), self.items[index].ones_are_white)
+        return self.coding.labels(read_keys(mask, window, self.keep_no_data), self.items[index].recoding)
 
 
 def read_images(
@@ -74,7 +88,7 @@ def read_images(
     options: Options,
     cache: Path | None,
     progress: Progress,
-    known: tuple[Layout, Coding] | None = None,
+    known: Known | None = None,
     may_cut: bool = True,
 ) -> ImageSet:
     """With no `cache` folder, everything is checked and nothing is kept. `known` comes from a model."""
@@ -86,22 +100,25 @@ def read_images(
     pairs = pairing.files
     digests = list(progress.paced(on_all_cores(_digests, pairs), len(pairs), "images", passes=DECODING_PASSES))
     described = (
-        ascii([pair.image.name, pair.subject, pair.split, *own]) for pair, own in zip(pairs, digests, strict=True)
+        ascii([pair.image.name, pair.subject, pair.split, *own, *pair.class_names])
+        for pair, own in zip(pairs, digests, strict=True)
     )
     fingerprint = hashlib.sha256("".join(described).encode()).hexdigest()
-    scan = _Scan(pairs, [image for image, _ in digests], options, progress, list(pairing.problems))
+    scan = _Scan(pairs, [image for image, _ in digests], options, progress, list(pairing.problems), known)
     key = [fingerprint, pairing.problems, options.lasting()]
-    index = remembered(cache, key, lambda writer: scan.run(writer, known, may_cut))
+    index = remembered(cache, key, lambda writer: scan.run(writer, may_cut))
     return ImageSet(
+        data,
         pairing.files,
         fingerprint,
         MappedFile(cache / ARRAYS) if cache else None,
         Layout(**index["layout"]),
         Coding(**index["coding"]),
-        "none" in options.ignore,
+        index["keep_no_data"],
         [Item.from_json(fields) for fields in index["items"]],
         index["rows"],
         Footprints(index["frames"], np.array(index["corners"])),
+        index["no_data"],
         [*pairing.notes, *index["notes"]],
         index["seconds"],
     )
@@ -114,31 +131,28 @@ class _Scan:
     options: Options
     progress: Progress
     problems: list[str]
+    known: Known | None
 
-    def run(self, writer: CacheWriter, known: tuple[Layout, Coding] | None, may_cut: bool) -> dict[str, Any]:
-        started, pairs = clock.now(), self.pairs
+    def run(self, writer: CacheWriter, may_cut: bool) -> dict[str, Any]:
+        started, pairs, known = clock.now(), self.pairs, self.known
         keep_no_data = "none" in self.options.ignore
-        ignored = [parse_key(text) for text in self.options.ignore if text != "none"]
-        ignored += known[1].ignored if known else []
-        looks = self._each(lambda row: look_at(pairs[row], keep_no_data), range(len(pairs)), DECODING_PASSES)
-        predicted = [looks.pop(row).pair.mask_name for row in list(looks) if looks[row].is_prediction]
-        own_work = f"{len(predicted)} mask(s) are Shoal's own predictions, which nobody has corrected, and so no truth"
-        if not looks:
-            self._give_up(*[own_work] if predicted else [])
-        censuses = [look.census for look in looks.values()]
-        ones = dict(zip(looks, written_as_ones(censuses, ignored), strict=True))
-        coding, notes = infer_coding(censuses, list(ones.values()), ignored, known[1] if known else None)
-        if predicted:
-            notes.append(f"{own_work}. They are left out: {listing(predicted)}.")
+        looks, left_out = self._looks(range(len(pairs)), keep_no_data)
+        if not keep_no_data and self._hides_a_known_class(looks):
+            keep_no_data = True
+            looks, _ = self._looks(list(looks), keep_no_data)
+        recoder = self._recoder(looks, keep_no_data)
+        recodings = dict(zip(looks, recoder.recodings, strict=True))
+        coding, notes = infer_coding(recoder.censuses, recoder.ignored, recoder.known)
+        coding, notes = recoder.described(coding), [*recoder.notes, *notes, *left_out]
         in_blocks = may_cut and self._has_few_scenes(
             {row: look for row, look in looks.items() if look.pair.split != "test"}
         )
-        headers = [look.header for look in looks.values()]
-        alpha_is_data = all(header.alpha for header in headers) and any(look.graded_alpha for look in looks.values())
-        layout = known[0] if known else choose_layout(headers, alpha_is_data, not (in_blocks or self.options.tile))
+        layout = (known.layout if known else self._layout(looks, in_blocks)).with_nodata(self.options.nodata)
+        ranges = known.ranges if known and self.options.nodata is None else None
 
-        decoder = Decoder(layout, coding, keep_no_data, writer)
-        decoded = self._each(lambda row: decoder.decode(pairs[row], ones[row], in_blocks), list(looks), 1.0)
+        decoder = Decoder(layout, coding, keep_no_data, writer, ranges)
+        sound = list(looks) if known else self._in_one_unit(looks)
+        decoded = self._each(lambda row: decoder.decode(pairs[row], recodings[row], in_blocks), sound, 1.0)
         if not any(decoded.values()):
             self._give_up()
         notes += refuse_or_note(self.problems, self.options.skip_bad)
@@ -148,6 +162,9 @@ class _Scan:
             notes.append("There are few scenes, so each is cut into blocks. No training tile crosses a block's edge.")
         if layout.photo_sides and not known:
             notes.append("Large photos are shrunk for the network; masks come back at full size. --tile undoes that.")
+        if resampled := [pairs[row].image_name for row in decoded if _is_resampled(layout, looks[row])]:
+            size = f"{layout.pixel_size:.4g} {layout.pixel_unit}"
+            notes.append(f"{len(resampled)} image(s) are resampled to pixels of {size}: {listing(resampled, 3)}.")
         rows = [row for row, items in decoded.items() for _ in items]
         items = [item for own in decoded.values() for item in own]
         pictures = [self._picture(row, item) for row, item in zip(rows, items, strict=True)]
@@ -155,6 +172,8 @@ class _Scan:
         return {
             "layout": asdict(layout),
             "coding": asdict(coding),
+            "keep_no_data": keep_no_data,
+            "no_data": _no_data(layout, list(looks.values())),
             "items": [asdict(item) for item in items],
             "rows": rows,
             "frames": footprints.frames,
@@ -162,6 +181,46 @@ class _Scan:
             "notes": notes,
             "seconds": clock.now() - started,
         }
+
+    def _looks(self, rows: Sequence[int], keep_no_data: bool) -> tuple[dict[int, Look], list[str]]:
+        """Of the sound pairs whose masks are truth, and a note on those whose masks are not."""
+        nodata = self.options.nodata
+        looks = self._each(lambda row: look_at(self.pairs[row], keep_no_data, nodata), rows, DECODING_PASSES)
+        predicted = [looks.pop(row).pair.mask_name for row in list(looks) if looks[row].is_prediction]
+        own_work = f"{len(predicted)} mask(s) are Shoal's own predictions, which nobody has corrected, and so no truth"
+        if not looks:
+            self._give_up(*[own_work] if predicted else [])
+        return looks, [f"{own_work}. They are left out: {listing(predicted)}."] if predicted else []
+
+    def _hides_a_known_class(self, looks: Mapping[int, Look]) -> bool:
+        hidden = hidden_values([look.census for look in looks.values()]) - set(self._ignored())
+        return bool(self.known and hidden and hidden <= set(self.known.coding.keys))
+
+    def _ignored(self) -> list[int]:
+        ignored = [parse_key(text) for text in self.options.ignore if text != "none"]
+        return [*ignored, *self.known.coding.ignored] if self.known else ignored
+
+    def _recoder(self, looks: Mapping[int, Look], keep_no_data: bool) -> Recoder:
+        pairs, censuses = [look.pair for look in looks.values()], [look.census for look in looks.values()]
+        if not (keep_no_data or self.known):
+            refuse_hidden_background(pairs, censuses, self._ignored())
+        recoder = Recoder(pairs, censuses, self._ignored(), keep_no_data, self.known.coding if self.known else None)
+        recoder.run()
+        return recoder
+
+    def _layout(self, looks: Mapping[int, Look], in_blocks: bool) -> Layout:
+        if self.options.nodata is None:
+            refuse_unknown_fills({look.pair.image_name: look.survey for look in looks.values()})
+        headers, surveys = [look.header for look in looks.values()], [look.survey for look in looks.values()]
+        alpha_is_data = all(header.alpha for header in headers) and any(look.graded_alpha for look in looks.values())
+        return choose_layout(headers, surveys, alpha_is_data, not (in_blocks or self.options.tile))
+
+    def _in_one_unit(self, looks: Mapping[int, Look]) -> list[int]:
+        """The rows but for those in other units that no file declares, which become problems."""
+        bare = [row for row in looks if not any(band.is_scaled or band.unit for band in looks[row].header.bands)]
+        strange = in_other_units({row: looks[row].survey for row in bare})
+        self.problems += [f"{self.pairs[row].image_name}: {problem}" for row, problem in strange.items()]
+        return [row for row in looks if row not in strange]
 
     def _has_few_scenes(self, looks: Mapping[int, Look]) -> bool:
         """Many dates of one footprint, or chips that mostly overlap, are few scenes too."""
@@ -188,6 +247,19 @@ class _Scan:
     def _give_up(self, *reasons: str) -> None:
         lines = "".join(f"\n  {problem}" for problem in [*reasons, *self.problems])
         raise ShoalError(f"No image with a labelled pixel can be used.{lines}")
+
+
+def _is_resampled(layout: Layout, look: Look) -> bool:
+    return layout.pixel_size is not None and layout.reduction(look.header) != 1
+
+
+def _no_data(layout: Layout, looks: Sequence[Look]) -> list[str]:
+    found = [f"{look.header.no_data:.10g} (declared)" for look in looks if look.header.no_data is not None]
+    seen = {fill for look in looks for fill in look.survey.usual_fills}
+    found += [f"{fill:.10g} (not declared)" for fill in layout.fills if fill in seen]
+    if layout.nodata is not None:
+        found.append(f"{layout.nodata:.10g} (--nodata)")
+    return list(dict.fromkeys(found))
 
 
 def _digests(pair: Pair) -> tuple[str, str]:

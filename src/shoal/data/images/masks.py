@@ -1,5 +1,6 @@
 """Reads a mask of any type as one whole-number key a pixel, and counts the keys."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,7 @@ from shoal.errors import BadFile, ShoalError
 Keys = NDArray[np.int64]
 
 UNLABELLED = -1
+TRANSPARENT = -2  # which the set of masks as a whole gives a meaning
 COLOUR = 1 << 32  # a colour's key is this plus 0xRRGGBB; a grey's key is its level, like a plain value's
 
 
@@ -22,14 +24,18 @@ class Census:
     pixels: Keys
     solid: Keys
     lossy: bool = False
-    palette: dict[int, int] = field(default_factory=dict)  # key -> palette index
+    palette: dict[int, int] = field(default_factory=dict)  # key -> palette index, where the keys are its colours
+    colour_table: dict[int, int] = field(default_factory=dict)  # key -> colour, where the keys are its indices
+    no_data: int | None = None  # the declared value, if it could be a key
 
 
 def read_keys(raster: Raster, window: Window, keep_no_data: bool = False) -> Keys:
     """Negative values, NaN and the file's no-data value are UNLABELLED."""
     header = raster.header
     values = raster.read(window)
-    if header.alpha:  # what is transparent is background
+    transparent = raster.declared_missing(window) if header.is_picture else None
+    if header.alpha:  # soft edges fade to black
+        transparent = values[..., -1] == 0
         values = (values[..., :-1] * (values[..., -1:] / max(1, values[..., -1].max()))).round()
     if values.shape[-1] not in (1, 3):
         raise BadFile(f"{header.name}: a mask needs one band or three colours, and this has {values.shape[-1]}")
@@ -44,6 +50,8 @@ def read_keys(raster: Raster, window: Window, keep_no_data: bool = False) -> Key
     keys[keys < 0] = UNLABELLED
     if not keep_no_data and (missing := raster.declared_missing(window)) is not None:
         keys[missing] = UNLABELLED
+    if transparent is not None:
+        keys[transparent] = TRANSPARENT
     return keys
 
 
@@ -60,7 +68,15 @@ def take_census(raster: Raster, keep_no_data: bool) -> Census:
     census = parts[0]
     census.lossy = raster.header.format == "JPEG"
     census.palette = {key_of_colour(*colour): index for index, colour in raster.palette().items()}
+    table, no_data = raster.header.colour_table, raster.header.no_data
+    census.colour_table = {key: key_of_colour(*table[key]) for key in census.keys.tolist() if key in table}
+    census.no_data = int(no_data) if no_data is not None and 0 <= no_data < COLOUR else None
     return census
+
+
+def recoded(keys: Keys, recoding: Mapping[int, int]) -> Keys:
+    """Of a few distinct keys."""
+    return np.array([recoding.get(key, key) for key in keys.tolist()], dtype=np.int64)
 
 
 def combined(censuses: list[Census]) -> Census:

@@ -3,11 +3,14 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shoal.data.folders import walk_samples
-from shoal.data.images.rasters import SUFFIXES
+from shoal.data.images.exports import find_export, refuse_channel_files
+from shoal.data.images.opening import SUFFIXES
+from shoal.data.images.pair import Pair
 from shoal.data.manifest import MASK_COLUMNS, PATH_COLUMNS, SPLIT_WORDS, Listing, Manifest, manifest_of, refuse_group
 from shoal.data.names import name_key
 from shoal.data.subjects import subjects_in_paths
@@ -15,16 +18,7 @@ from shoal.errors import ShoalError, listing
 
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "photo", "photos", "jpegimages", "sat"}
 _MASK_WORDS = {"mask", "masks", "label", "labels", "annotation", "annotations", "gt", "groundtruth", "seg"}
-
-
-@dataclass(frozen=True)
-class Pair:
-    image: Path
-    mask: Path
-    image_name: str  # as the user knows it: relative to the folder, or as the manifest has it
-    mask_name: str
-    subject: str = ""
-    split: str = ""
+_ALSO_OF_IMAGES = {"label", "annotation", "seg"}  # as in to_label/ or road_seg_01/
 
 
 @dataclass(frozen=True)
@@ -52,12 +46,13 @@ def find_pairs(data: Path, group: str | None) -> Listing[Pair]:
     if not data.is_dir():
         raise ShoalError(f"{data} is one file. Give a folder with images/ and masks/, or a manifest.")
     refuse_group(data, group)
-    files = _walk(data)
-    pairing = _from_folder(data, files)
-    # Words such as "satellite" in one folder's name alone keep every image from its mask.
-    pairing = pairing if pairing.files else _from_folder(data, [replace(file, folders=()) for file in files])
+    if export := find_export(data):
+        pairing, folders = export.pairing, export.folders
+    else:
+        pairing = _from_names(data, _walk(data))
+        folders = [_own_folders(pair.image_name) for pair in pairing.files]
     names, has_test = [pair.image_name for pair in pairing.files], any(pair.split == "test" for pair in pairing.files)
-    subjects, notes = subjects_in_paths([_own_folders(name) for name in names], names, group, str(data), not has_test)
+    subjects, notes = subjects_in_paths(folders, names, group, str(data), not has_test)
     pairs = [replace(pair, subject=subject) for pair, subject in zip(pairing.files, subjects, strict=True)]
     return Listing(pairs, pairing.problems, pairing.notes + notes)
 
@@ -65,24 +60,62 @@ def find_pairs(data: Path, group: str | None) -> Listing[Pair]:
 def has_masks(data: Path) -> bool:
     if path := manifest_of(data):
         return Manifest(path).find(MASK_COLUMNS) is not None
-    return data.is_dir() and any(file.is_mask for file in _walk(data))
+    return data.is_dir() and (any(file.is_mask for file in _walk(data)) or find_export(data) is not None)
 
 
-def find_images(source: Path) -> list[tuple[Path, Path]]:
+def unused_folders(data: Path, pairs: Sequence[Pair]) -> list[str]:
+    """The outermost folders in which no image and no mask is read."""
+    files = {path for pair in pairs for path in (pair.image, pair.mask)}
+    used = files | {folder for parent in {path.parent for path in files} for folder in (parent, *parent.parents)}
+    if not any(path.parent == data for path in used):  # a manifest whose paths are spelled another way
+        return []
+    found = walk_samples(data, lambda path: path not in used and path.is_dir())
+    return [f"{path.relative_to(data).as_posix()}/" for path in found if path.name != "ImageSets"]
+
+
+def find_images(source: Path, say: Callable[[str], None]) -> list[tuple[Path, Path]]:
     """The images to predict, each with the relative path that its mask takes after."""
     if path := manifest_of(source):
         manifest = Manifest(path)
         images = [manifest.locate(cell).absolute() for cell in manifest.cells(PATH_COLUMNS) if cell]
+    elif export := find_export(source):
+        images = [image.absolute() for image in export.images]
     elif source.is_dir():
-        images = [(source / file.name).absolute() for file in _walk(source) if file.role != "mask"]
+        images = [(source / name).absolute() for name in _all_but_masks(source, say)]
     else:
         images = [source.absolute()]
     if not images:
         raise ShoalError(f"{source} holds no images ({listing(SUFFIXES, 20)}).")
+    refuse_channel_files(images)
     if len({name_key(image.stem) for image in images}) == len(set(images)):
         return [(image, Path(image.name)) for image in images]
     common = os.path.commonpath([os.path.normpath(image.parent) for image in images])
     return [(image, Path(os.path.normpath(image)).relative_to(common)) for image in images]
+
+
+def _all_but_masks(root: Path, say: Callable[[str], None]) -> list[str]:
+    """A folder holds masks if its name says nothing else, or if it is named for them and its files have images."""
+    files = _walk(root)
+    masks = {pair.mask_name for pair in _from_folder(root, files).files}
+    for pair in _from_names(root, files).files:
+        if (_MASK_WORDS - _ALSO_OF_IMAGES) & set(_words(pair.mask_name)):
+            masks.add(pair.mask_name)
+    skipped = {file.name for file in files if file.role == "mask" and (file.name in masks or _says_only_mask(file))}
+    if skipped:
+        folders = sorted({f"{(root / name).parent}/" for name in skipped})
+        say(f"Note: {len(skipped)} file(s) are taken for masks, and not predicted: {listing(folders)}")
+    return [file.name for file in files if file.name not in skipped]
+
+
+def _says_only_mask(file: _File) -> bool:
+    folders = [set(_words(part)) - set(SPLIT_WORDS) for part in Path(file.name).parent.parts]
+    return any(words and words <= _MASK_WORDS for words in folders)
+
+
+def _from_names(root: Path, files: list[_File]) -> Listing[Pair]:
+    pairing = _from_folder(root, files)
+    # Words such as "satellite" in one folder's name alone keep every image from its mask.
+    return pairing if pairing.files else _from_folder(root, [replace(file, folders=()) for file in files])
 
 
 def _from_manifest(manifest: Manifest, group: str | None) -> Listing[Pair]:
@@ -126,9 +159,9 @@ def _from_folder(root: Path, files: list[_File]) -> Listing[Pair]:
     return pairing
 
 
-def _own_folders(name: str) -> list[str]:
+def _own_folders(name: str) -> tuple[str, ...]:
     """Those that say neither what a file is nor which split it is in."""
-    return [part for part in Path(name).parent.parts if not {*_IMAGE_WORDS, *SPLIT_WORDS} & set(_words(part))]
+    return tuple(part for part in Path(name).parent.parts if not {*_IMAGE_WORDS, *SPLIT_WORDS} & set(_words(part)))
 
 
 def _is_a_variant(file: _File) -> bool:

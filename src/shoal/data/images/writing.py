@@ -1,4 +1,4 @@
-"""Writes class numbers as a mask in the user's own coding: a PNG, or a GeoTIFF for a GeoTIFF."""
+"""Writes class numbers as a mask in the user's own coding: a PNG, or a GeoTIFF for an image on the map."""
 
 import hashlib
 from collections.abc import Iterable
@@ -11,7 +11,8 @@ from PIL import Image, PngImagePlugin
 
 from shoal.data.images.coding import IGNORED, Coding, Labels
 from shoal.data.images.masks import COLOUR, colours_of, key_of_colour
-from shoal.data.images.rasters import Header, Raster, Window, open_raster
+from shoal.data.images.opening import open_raster
+from shoal.data.images.rasters import Header, Raster, Window
 from shoal.errors import BadFile, ShoalError
 from shoal.files import replacing
 
@@ -70,21 +71,42 @@ def _signature(digest: str) -> str:
     return f"{SIGNATURE} {digest[:32]}"
 
 
+def _palette_of(coding: Coding) -> dict[int, list[int]]:
+    """Each class's index and colour, if the masks had a palette. A PNG's is read by colour, so those must differ."""
+    if coding.palette:
+        return dict(zip(coding.palette, colours_of(np.array(coding.keys)).tolist(), strict=True))
+    return _colour_table(coding) if len(set(coding.colours)) == len(coding.keys) and max(coding.keys) < 256 else {}
+
+
+def _spare_index(coding: Coding) -> int:
+    return max(set(range(256)) - set(coding.palette)) if coding.palette else no_data_key(coding)
+
+
+def _as_colours(coding: Coding) -> Coding:
+    return Coding(coding.colours) if coding.colours else coding
+
+
+def _colour_table(coding: Coding) -> dict[int, list[int]]:
+    return dict(zip(coding.keys, colours_of(np.array(coding.colours)).tolist(), strict=True))
+
+
 def _write_png(path: Path, strips: Iterable[tuple[Window, Labels]], header: Header, coding: Coding) -> None:
     labels = np.concatenate([strip for _, strip in strips])
     table = value_table(coding)
-    if coding.palette:
-        indices = np.full(IGNORED + 1, max(set(range(256)) - set(coding.palette)), dtype=np.uint8)
-        indices[: len(coding.palette)] = coding.palette
+    palette = _palette_of(coding)
+    if palette:
+        indices = np.full(IGNORED + 1, _spare_index(coding), dtype=np.uint8)
+        indices[: len(palette)] = list(palette)
         colours = np.zeros((256, 3), dtype=np.uint8)
-        colours[indices] = table.reshape(len(table), -1)
+        colours[indices[IGNORED]] = colours_of(np.array([no_data_key(_as_colours(coding))]))
+        colours[list(palette)] = list(palette.values())
         image = Image.fromarray(indices[labels])
         image.putpalette(colours.tobytes())
         hole = indices[IGNORED].tolist()
     else:
         image = Image.fromarray(table[labels])
         hole = tuple(table[IGNORED].tolist()) if coding.coloured else table[IGNORED].tolist()
-    shown = image.convert("RGB") if coding.palette else image
+    shown = image.convert("RGB") if palette else image
     text = PngImagePlugin.PngInfo()
     text.add_text("Software", _signature(hashlib.sha256(shown.tobytes()).hexdigest()))
     transparency = {"transparency": hole} if (labels == IGNORED).any() else {}
@@ -113,6 +135,8 @@ def _write_geotiff(path: Path, strips: Iterable[tuple[Window, Labels]], header: 
             **(header.place or {}),
         ) as dataset,
     ):
+        if coding.colours:
+            dataset.write_colormap(1, _colour_table(coding))
         for window, labels in strips:
             values = table[labels]
             digest.update(values.data)

@@ -1,8 +1,8 @@
 """Reads evenly spaced frames from a clip or a folder of frames, upright, at a cost that its length hardly moves."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from shoal.data.folders import natural_order
-from shoal.data.images.rasters import PICTURE_FORMATS
+from shoal.data.images.pictures import PICTURE_FORMATS
 from shoal.data.sequences import USUAL_RATE
+from shoal.data.video.containers import refuse_if_cut_short
 from shoal.errors import BadFile, ShoalError
 from shoal.limits import FRAME_PIXELS, FRAMES
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from av.container import InputContainer
 
 Picture = NDArray[np.uint8]  # (height, width, 3)
+Packet = tuple[int | None, int | None, bool]  # when it is shown, when it is decoded, and whether it is a keyframe
 
 CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".webm", ".mkv")
 FRAME_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
@@ -70,9 +72,21 @@ def _read_folder(folder: Path, count: int, side: int) -> Footage:
     for index in chosen:
         with Image.open(files[index], formats=[*PICTURE_FORMATS, "TIFF"]) as image:
             FRAME_PIXELS.check(image.width * image.height)
-            upright = ImageOps.exif_transpose(image).convert("RGB")
+            upright = _in_bytes(ImageOps.exif_transpose(image), files[index].name).convert("RGB")
         frames.append(np.asarray(upright.resize(frames[0].shape[1::-1] if frames else _size(*upright.size, side))))
     return Footage(frames, rate, len(files))
+
+
+def _in_bytes(image: Image.Image, name: str) -> Image.Image:
+    """Pillow's own conversion clips deeper frames at 255, which leaves them white."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.asarray(image)
+    white = 1 if image.mode == "F" else 65535
+    if not 0 <= values.min() <= values.max() <= white:
+        found = f"{values.min():g} to {values.max():g}"
+        raise ShoalError(f"{name} runs from {found}, and not from 0 to {white}; save the frames with 8 or 16 bits")
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
 
 
 def _frame_files(folder: Path) -> list[Path]:
@@ -83,16 +97,13 @@ def _read_clip(path: Path, count: int, side: int) -> Footage:
     """The packets' own times are read first, without decoding: a header's count and rate are often wrong."""
     from av.video.reformatter import VideoReformatter
 
+    refuse_if_cut_short(path)
     with _opened(path) as container:
-        stream = container.streams.video[0]
-        shown = ((p.pts, p.dts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard)
-        packets = list(islice(shown, FRAMES.most + 1))
-        FRAMES.check(len(packets) if len(packets) <= FRAMES.most else max(len(packets), stream.frames))
+        track, packets = _main_track(container)
+        stream = container.streams.video[track]
         tick, aspect = float(stream.time_base or 1), float(stream.sample_aspect_ratio or 1)
         FRAME_PIXELS.check(stream.cctx.width * stream.cctx.height * max(1.0, aspect))
         timed = "avi" not in container.format.name and all(pts is not None for pts, _, _ in packets)
-    if not packets:
-        raise ValueError("it has no frames")
     # AVI keeps only the order of decoding, so its frames are counted from the start.
     stamps = np.sort([(pts if timed else dts) or 0 for pts, dts, _ in packets])
     chosen, rate = _evenly(stamps * tick, count)
@@ -100,11 +111,28 @@ def _read_clip(path: Path, count: int, side: int) -> Footage:
     frames: list[Picture] = []
     scaler, size = VideoReformatter(), None
     with _opened(path) as container:
-        for frame in _decoded(container, chosen, stamps if timed else None, keys):
+        for frame in _decoded(container, track, chosen, stamps if timed else None, keys):
             size = size or _size(frame.width * aspect, frame.height, side)
             picture = scaler.reformat(frame, *size, format="rgb24", interpolation="AREA", threads=1).to_ndarray()
             frames.append(_upright(picture, frame).astype(np.uint8, order="C"))
     return Footage(frames, rate, len(stamps))
+
+
+def _main_track(container: "InputContainer") -> tuple[int, list[Packet]]:
+    """Its place among the video tracks, and its packets. It is the first that is no cover and no row of thumbnails."""
+    streams = container.streams.video
+    tracks: dict[int, list[Packet]] = defaultdict(list)
+    shown = (packet for packet in container.demux(*streams) if packet.size and not packet.is_discard)
+    for packet in shown:
+        packets = tracks[packet.stream_index]
+        packets.append((packet.pts, packet.dts, packet.is_keyframe))
+        if len(packets) > FRAMES.most:
+            FRAMES.check(max(len(packets), container.streams[packet.stream_index].frames))
+    if not tracks:
+        raise ValueError("it has no frames")
+    longest = max(map(len, tracks.values()))
+    track = next(place for place, stream in enumerate(streams) if len(tracks[stream.index]) > longest / 4)
+    return track, tracks[streams[track].index]
 
 
 def _upright(picture: NDArray[Any], frame: "VideoFrame") -> NDArray[Any]:
@@ -128,10 +156,10 @@ def _opened(path: Path) -> "InputContainer":
 
 
 def _decoded(
-    container: "InputContainer", wanted: NDArray[Any], stamps: NDArray[Any] | None, keys: NDArray[Any]
+    container: "InputContainer", track: int, wanted: NDArray[Any], stamps: NDArray[Any] | None, keys: NDArray[Any]
 ) -> Iterator["VideoFrame"]:
     """The frames with these numbers. `keys` are the numbers of the keyframes that can be sought."""
-    stream = container.streams.video[0]
+    stream = container.streams.video[track]
     stream.cctx.options = {"max_pixels": str(FRAME_PIXELS.most)}  # a header may understate them
     stream.cctx.thread_count = 1  # clips are read side by side
     frames, frame, number = container.decode(stream), None, -1

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shoal.data.images.coding import Coding
-from shoal.data.images.dataset import read_images
+from shoal.data.images.dataset import Known, read_images
 from shoal.data.images.layout import Layout
 from shoal.data.images.pairs import has_masks as recognises
 from shoal.errors import unknown
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["DEMO_OPTIONS", "EXPECTS", "PREDICTIONS", "read", "recognises", "restore", "write_demo"]
 
-EXPECTS = "a folder with images/ and masks/, or a manifest with the columns path and mask"
+EXPECTS = "a folder with images/ and masks/, a VOC, labelme or nnU-Net one, or a manifest with path and mask"
 PREDICTIONS = "predictions"
 DEMO_OPTIONS = {"time": 45, "epochs": 25, "set": {"encoder": "none"}}  # from scratch, so nothing is downloaded
 
@@ -34,7 +34,7 @@ def read(
 ) -> Task:
     if options.model not in (None, "unet"):
         raise unknown("model for segmentation:", options.model, ["unet"])
-    known = (Layout(**spec["layout"]), Coding(**spec["coding"])) if spec else None
+    known = Known(Layout.of_model(spec), Coding(**spec["coding"]), spec["ranges"]) if spec else None
     images = read_images(data, options, cache, progress, known, may_cut=spec is None or spec.get("in_blocks", False))
     return SegmentationTask(images, options, spec["classes"] if spec else images.coding.names)
 

@@ -9,7 +9,8 @@ from PIL import Image
 
 from shoal.data.images.coding import IGNORED, Labels
 from shoal.data.images.dataset import ImageSet
-from shoal.data.images.rasters import Pixels, Window, open_raster
+from shoal.data.images.opening import open_raster
+from shoal.data.images.rasters import Pixels, Window
 from shoal.data.samples import Indices
 from shoal.errors import listing
 from shoal.search.evidence import Tallies

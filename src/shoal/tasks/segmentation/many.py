@@ -6,7 +6,8 @@ from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from shoal.data.images.rasters import Window, open_raster
+from shoal.data.images.opening import open_raster
+from shoal.data.images.rasters import Window
 from shoal.progress import Progress
 from shoal.tasks.segmentation.tiles import Strip
 from shoal.training.hardware import a_core_each

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from shoal.data.images.layout import Layout
+from shoal.data.images.opening import open_raster
 from shoal.data.images.pairs import find_images
-from shoal.data.images.rasters import Header, open_raster
+from shoal.data.images.rasters import Header
 from shoal.data.images.writing import is_prediction, suffix_for, write_mask
-from shoal.errors import BadFile, ShoalError
+from shoal.errors import ShoalError
 from shoal.progress import Progress
 from shoal.tasks.segmentation.many import Area, predict_each
 from shoal.tasks.segmentation.tiles import Strip
@@ -24,7 +24,7 @@ class _Job(NamedTuple):
 
 
 def write_masks(model: "SegmentationModel", inputs: Sequence[Path], out: Path, progress: Progress) -> int:
-    jobs = _jobs([found for source in inputs for found in find_images(source)], out, model.layout)
+    jobs = _jobs([found for source in inputs for found in find_images(source, progress.say)], out, model)
 
     def write(index: int, strips: Iterable[Strip]) -> None:
         job = jobs[index]
@@ -36,8 +36,8 @@ def write_masks(model: "SegmentationModel", inputs: Sequence[Path], out: Path, p
     return len(jobs)
 
 
-def _jobs(images: Sequence[tuple[Path, Path]], out: Path, layout: Layout) -> list[_Job]:
-    """Every problem that a header shows is found before anything is written."""
+def _jobs(images: Sequence[tuple[Path, Path]], out: Path, model: "SegmentationModel") -> list[_Job]:
+    """Every problem that a header or a glimpse shows is found before anything is written."""
     if out.is_file():
         raise ShoalError(f"--out {out} is a file. Name a folder for the masks.")
     jobs: dict[Path, _Job] = {}
@@ -45,8 +45,8 @@ def _jobs(images: Sequence[tuple[Path, Path]], out: Path, layout: Layout) -> lis
     for image, relative in images:
         try:
             with open_raster(image) as raster:
-                layout.check(raster.header)
-        except BadFile as problem:
+                model.check(raster)
+        except ShoalError as problem:
             problems.append(str(problem))
             continue
         target = out / relative.with_suffix(suffix_for(raster.header))

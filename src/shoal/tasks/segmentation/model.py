@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from shoal.data.images.coding import Coding, Labels
-from shoal.data.images.layout import Layout, reduced_shape, resized
-from shoal.data.images.rasters import Pixels, Raster, Window, open_raster
+from shoal.data.images.layout import Layout, Ranges, reduced_shape, resized
+from shoal.data.images.opening import open_raster
+from shoal.data.images.rasters import Pixels, Raster, Window
 from shoal.data.images.writing import no_data_key, value_table
 from shoal.errors import ShoalError
 from shoal.nets import EncoderUNet, Ensemble, Segmenter, UNet
 from shoal.nets.folding import folded
+from shoal.options import Options
 from shoal.progress import Progress
 from shoal.search.space import Settings
 from shoal.tasks.contract import Graph, Port, Request
@@ -29,6 +31,8 @@ from shoal.tasks.segmentation.mask_files import write_masks
 from shoal.tasks.segmentation.space import SCRATCH, blocks_of, rounded
 from shoal.tasks.segmentation.tiles import Strip, Tiler
 from shoal.training.hardware import Hardware
+
+LARGEST_WINDOW = 4096  # pixels a side that are read for one tile of a finer map
 
 
 def architecture_of(settings: Settings) -> dict[str, Any]:
@@ -59,12 +63,13 @@ class SegmentationModel:
     layout: Layout
     coding: Coding
     tile: int
-    ranges: Sequence[Sequence[float]]  # each band's least and greatest training value
+    ranges: Ranges
     hardware: Hardware
+    asks_about_fills: bool = True  # until the user has said what the new images' fill is
 
     @classmethod
     def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "SegmentationModel":
-        layout, coding, hardware = Layout(**spec["layout"]), Coding(**spec["coding"]), Hardware.choose(device)
+        layout, coding, hardware = Layout.of_model(spec), Coding(**spec["coding"]), Hardware.choose(device)
         return cls(
             restored(lambda member: build(member, layout.bands, len(coding.keys)), spec["members"], tensors, hardware),
             spec["members"],
@@ -100,21 +105,33 @@ class SegmentationModel:
     def tensors(self) -> dict[str, Tensor]:
         return self.network.state_dict()
 
-    def predict(self, source: Any) -> NDArray[Any]:
+    def with_nodata(self, nodata: float | None) -> "SegmentationModel":
+        """For images whose undeclared fill is this value, in place of the one that `fit` was given."""
+        if nodata is None:
+            return self
+        layout = self.layout.with_nodata(Options.parse(nodata=nodata).nodata)
+        return replace(self, layout=layout, asks_about_fills=False)
+
+    def check(self, raster: Raster) -> None:
+        self.layout.check(raster, self.ranges if self.asks_about_fills else None)
+
+    def predict(self, source: Any, *, nodata: float | None = None) -> NDArray[Any]:
         """The mask of an image file, or of an array of shape (height, width) or (height, width, bands).
 
         It holds the values or colours of the training masks. A stack of arrays gives a stack of masks.
+        `nodata` is a fill value that the image does not declare.
         """
+        model = self.with_nodata(nodata)
         if not isinstance(source, str | PathLike) and np.ndim(source) == 4:
-            return np.stack([self.predict(image) for image in source])
-        with self._opened(source) as raster:
-            strips = self.strips(raster, raster.header.whole, lambda text: warnings.warn(text, stacklevel=2))
+            return np.stack([model.predict(image) for image in source])
+        with model._opened(source) as raster:
+            strips = model.strips(raster, raster.header.whole, lambda text: warnings.warn(text, stacklevel=2))
             return np.asarray(value_table(self.coding)[np.concatenate([labels for _, labels in strips])])
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         if request.top:
             raise ShoalError("--top lists the likeliest labels, and this model writes masks. Leave it out.")
-        return f"Wrote {write_masks(self, inputs, out, progress)} mask(s) to {out}"
+        return f"Wrote {write_masks(self.with_nodata(request.nodata), inputs, out, progress)} mask(s) to {out}"
 
     def graph(self) -> Graph:
         low, high = np.transpose(self.ranges)[..., None, None]
@@ -124,6 +141,10 @@ class SegmentationModel:
             "probabilities", "float32", ["batch", len(self.classes), "height", "width"], "of each of `classes`"
         )
         before = ["Decode the image upright, with the training images' bands first."]
+        if any(band.name or band.is_scaled for band in self.layout.wanted):
+            before.append("Bring the bands to the order, the scale and the offset of `layout.declared`.")
+        if self.layout.pixel_size:
+            before.append(f"Resample a map to pixels of {self.layout.pixel_size:.4g} {self.layout.pixel_unit}.")
         if self.layout.photo_sides:
             before.append(
                 "Shrink a photo that is much larger than the training ones (`layout.photo_sides`) to their size."
@@ -150,7 +171,10 @@ class SegmentationModel:
             glimpses.append(_glimpse(pixels))
             return pixels
 
-        yield from self.tiler.strips(read, area, self.layout.reduction(raster.header))
+        tiler, reduction = self.tiler, self.layout.reduction(raster.header)
+        if self.layout.pixel_size and reduction > 1:
+            tiler = replace(tiler, tile=min(self.tile, int(LARGEST_WINDOW / reduction)))
+        yield from tiler.strips(read, area, reduction)
         self._check_bands(np.concatenate(glimpses, axis=1), raster.header.name, warn)
 
     def strips_of_each(
@@ -158,7 +182,7 @@ class SegmentationModel:
     ) -> Iterable[Iterable[Strip]]:
         """For one of the tiler's `batches`."""
         reductions = {self.layout.reduction(raster.header) for raster in rasters}
-        if len(rasters) == 1 or len(reductions) > 1:
+        if len(rasters) == 1 or len(reductions) > 1 or min(reductions) < 1:
             return [self.voted_strips(raster, area, warn) for raster in rasters]
         images = [self.layout.read(raster, area) for raster in rasters]
         for raster, pixels in zip(rasters, images, strict=True):
@@ -174,15 +198,19 @@ class SegmentationModel:
         outside = (np.abs(known - (low + high)[:, None] / 2) > 0.75 * span[:, None]).mean(axis=1) > 0.25
         squeezed = (least < greatest) & (greatest - least < span / 100) & (known != known.round()).any(axis=1)
         strange = [
-            f"band {n + 1} runs from {least[n]:.4g} to {greatest[n]:.4g}, but from {low[n]:.4g} to {high[n]:.4g} in "
-            "training"
+            f"band {self.layout.wanted[n].name or n + 1} runs from {least[n]:.4g} to {greatest[n]:.4g}, "
+            f"but from {low[n]:.4g} to {high[n]:.4g} in training"
             for n in np.flatnonzero(outside | squeezed)
         ]
         if strange:
             warn(f"{name}: {'; '.join(strange)}. Is it in other units? Its mask may be wrong.")
 
-    def _opened(self, source: Any) -> AbstractContextManager[Raster]:
-        return open_raster(Path(source)) if isinstance(source, str | PathLike) else nullcontext(self._as_raster(source))
+    @contextmanager
+    def _opened(self, source: Any) -> Iterator[Raster]:
+        is_file = isinstance(source, str | PathLike)
+        with open_raster(Path(source)) if is_file else nullcontext(self._as_raster(source)) as raster:
+            self.check(raster)
+            yield raster
 
     def _as_raster(self, source: Any) -> Raster:
         pixels = np.asarray(source)

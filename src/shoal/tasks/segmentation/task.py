@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shoal.data.cache import MappedFile
 from shoal.data.images.coding import IGNORED, Labels
 from shoal.data.images.dataset import ImageSet
-from shoal.data.images.rasters import open_raster
+from shoal.data.images.opening import open_raster
 from shoal.data.images.scan import pooled
 from shoal.data.samples import Indices
 from shoal.data.split import Split
@@ -26,6 +26,7 @@ from shoal.tasks.class_scores import ACCURACY, MEAN_DICE, MEAN_IOU, confusion_of
 from shoal.tasks.contract import Explanation, Model, Prepared, Setup
 from shoal.tasks.exhibits import Exhibit
 from shoal.tasks.pretrained import fetch_weights
+from shoal.tasks.segmentation.description import declared_lines
 from shoal.tasks.segmentation.evidence import mask_pictures
 from shoal.tasks.segmentation.orientation import harmless_flips
 from shoal.tasks.segmentation.space import Traits, search_space, wanted_encoders
@@ -60,10 +61,12 @@ class SegmentationTask:
             if items[0].is_block
             else f"{len(items)} images"
         )
+        named_by = "name" if self.images.coding.class_names else "mask value"
         unlabelled = f"; {total - counts.sum():,} pixels are not labelled" if counts.sum() < total else ""
         return [
             f"{what} of {extremes} pixels, {layout.bands} band(s), {layout.dtype}",
-            f"{len(self.classes)} classes, by mask value: {listing(shares, 30)}{unlabelled}",
+            f"{len(self.classes)} classes, by {named_by}: {listing(shares, 30)}{unlabelled}",
+            *declared_lines(self.images),
         ]
 
     def prepare(self, setup: Setup, progress: Progress) -> Prepared:
@@ -129,7 +132,7 @@ class SegmentationTask:
 
         windows = [self.images.items[index].window for index in samples]
         areas = [Area(pair.image, pair.image_name, window) for pair, window in zip(pairs, windows, strict=True)]
-        predict_each(model, areas, score, progress, "testing")
+        predict_each(model.with_nodata(self.options.nodata), areas, score, progress, "testing")
         return tallies
 
     def explain(self, model: "SegmentationModel", split: Split, tallies: Tallies) -> Explanation:
