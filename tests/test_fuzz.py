@@ -9,13 +9,13 @@ import os
 import random
 import shutil
 import time
-import warnings
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import recordings as write
 from scenes import scene
 
 import shoal
@@ -103,22 +103,18 @@ def saved(save):
     return buffer.getvalue()
 
 
-def c3d_file(file):
-    import c3d
-
-    writer = c3d.Writer()
-    writer.add_frames([(np.pad(frame, ((0, 0), (0, 2))).astype(np.float32), np.zeros((0, 0))) for frame in CLIP])
-    writer.set_point_labels([f"m{number}" for number in range(20)])
-    with warnings.catch_warnings(action="ignore"):
-        writer.write(file)
-
-
-def recordings():
+def recordings(folder):
     flat, names = CLIP.reshape(4, -1), [f"j{joint}" for joint in range(20)]
+    people = [{"pose_keypoints_2d": abs(frame).tolist()} for frame in flat[:2]]
     return {
         "a.npy": saved(lambda file: np.save(file, CLIP)),
         "a.npz": saved(lambda file: np.savez(file, keypoints=CLIP)),
-        "a.c3d": saved(c3d_file),
+        "a.c3d": write.c3d(folder / "a", CLIP, names, 30, analogs=2).read_bytes(),
+        "vicon.csv": write.vicon(folder / "a", CLIP, names, 30).read_bytes(),
+        "qualisys.tsv": write.qualisys(folder / "a", CLIP, names, 30).read_bytes(),
+        "timed.csv": write.wide(folder / "a", CLIP, names, 30).read_bytes(),
+        "named.json": write.json_object(folder / "a", CLIP, names, 30).read_bytes(),
+        "flat.csv": rows(flat),
         "a.json": json.dumps({"skeletons": CLIP.tolist()}).encode(),
         "wide.csv": rows([[f"{name}_{axis}" for name in names for axis in "xyz"], *flat]),
         "long.csv": rows([["frame", "joint", *"xyz"], *([t, j, *CLIP[t, j]] for t, j in np.ndindex(4, 20))]),
@@ -126,7 +122,7 @@ def recordings():
         "deeplabcut.csv": rows([["bodyparts", *np.repeat(names, 3)], ["coords", *"xyz" * 20], *np.c_[range(4), flat]]),
         "a.trc": rows([["Frame#", "Time", *(c for n in names for c in (n, "", ""))], *np.c_[:4, :4, flat]], "\t"),
         "a.skeleton": rows([[4], *(line for frame in CLIP for line in ([1], [7, 0], [20], *frame))], " "),
-        "pose/0_keypoints.json": json.dumps({"people": [{"pose_keypoints_2d": abs(flat[0]).tolist()}]}).encode(),
+        "pose/0_keypoints.json": json.dumps({"people": people}).encode(),
     }
 
 
@@ -139,7 +135,7 @@ def test_recordings(tmp_path):
         body = infer_body([recording], None)
         assert np.isfinite(body.normalised(body.positions(recording, name))).all()
 
-    files = recordings()
+    files = recordings(tmp_path)
     for name, content in files.items():
         read(name, content)
     for chance in cases(300):
@@ -149,6 +145,19 @@ def test_recordings(tmp_path):
                 read(name, json.dumps(mutated_tree(json.loads(files[name]), chance)).encode())
             else:
                 read(name, mutated(files[name], chance))
+
+
+def test_the_parameters_of_a_c3d_file(tmp_path):
+    """Bytes are changed in place, so that the rest still makes sense and ezc3d's C++ goes on with them."""
+    path = write.c3d(tmp_path / "a", CLIP, [f"j{joint}" for joint in range(20)], 30, analogs=2)
+    whole = path.read_bytes()
+    for chance in cases(60):
+        content = bytearray(whole)
+        for _ in range(chance.choice([1, 2, 8])):
+            content[chance.choice([chance.randrange(24), chance.randrange(512, 1400)])] = chance.randrange(256)
+        path.write_bytes(content)
+        with suppress(ShoalError):
+            assert read_recording(path, "a").values.ndim == 3
 
 
 def test_manifests_and_tables(data):

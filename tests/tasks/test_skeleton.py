@@ -4,13 +4,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import recordings as write
 import torch
 
 import shoal
 from shoal import ShoalError
 from shoal.data.sequences import Clips
+from shoal.data.skeletons.layouts import LAYOUTS
 from shoal.progress import Progress
 from shoal.search.ledger import read_trials
+from shoal.tasks.contract import Request
 from shoal.tasks.sequences.sampling import windows
 from shoal.tasks.skeleton.demo import walk, write_demo
 from shoal.tasks.skeleton.trainer import augmented
@@ -88,6 +91,62 @@ def test_answers_stay_finite_for_holes_and_single_frames(walks):
 
 def test_a_model_saved_in_format_1_still_opens():
     assert shoal.load(Path(__file__).parents[1] / "run/format1_skeleton").predict(LIMP) == "limp_left"
+
+
+def doubled(values):
+    """The same movement at twice the rate."""
+    return np.insert(values, range(1, len(values)), (values[1:] + values[:-1]) / 2, axis=0)
+
+
+def test_an_older_model_reads_files_as_it_learned_them(tmp_path):
+    model = shoal.load(Path(__file__).parents[1] / "run/format1_skeleton")
+    expected, names = model.predict_proba(LIMP), [f"j{joint}" for joint in range(20)]
+    np.testing.assert_allclose(model.predict_proba(write.wide(tmp_path / "a", LIMP, names, 120)), expected, atol=1e-6)
+    hidden = np.dstack([LIMP, np.zeros(LIMP.shape[:2])])
+    with pytest.raises(ShoalError, match="nobody is in any frame"):
+        model.predict(hidden)
+    noise = np.random.default_rng(0).random((9, 20, 3))
+    np.testing.assert_array_equal(model.predict_proba(noise.reshape(9, 60)), model.predict_proba(noise))
+
+
+def test_the_rate_option_is_for_what_gives_no_rate(walks, tmp_path):
+    model, fast = shoal.load(walks[0]), doubled(LIMP)
+    expected = model.predict_proba(LIMP)
+    assert np.abs(model.predict_proba(fast) - expected).max() > 0.05
+    np.testing.assert_allclose(model.predict_proba(fast, rate=60), expected, atol=0.01)
+    np.testing.assert_allclose(model.graph_inputs(fast, rate=60)["joints"][0], LIMP, atol=1e-5)
+    (tmp_path / "new/normal").mkdir(parents=True)
+    for take in range(4):
+        np.save(tmp_path / f"new/normal/{take}.npy", doubled(walk("normal", np.random.default_rng(take))))
+    scores = [shoal.evaluate(walks[0], tmp_path / "new", rate=rate)["test"]["accuracy"] for rate in (60, None)]
+    assert scores[0] > scores[1]
+    np.save(tmp_path / "fast.npy", fast)
+    model.predict_files([tmp_path / "fast.npy"], tmp_path / "out.csv", Progress(), Request(rate=60))
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv").iloc[0, 2:].astype(float), expected, atol=0.01)
+
+
+def test_a_model_whose_rate_was_assumed_asks_for_it_before_converting(walks, tmp_path):
+    model, path = shoal.load(walks[0]), write.trc(tmp_path / "a", doubled(LIMP), LAYOUTS[0].joints, 100)
+    with pytest.raises(ShoalError, match=r"has 100 frames a second, .* --rate"):
+        model.predict(path)
+    np.testing.assert_allclose(model.predict_proba(path, rate=50), model.predict_proba(LIMP), atol=0.01)
+
+
+def test_a_model_matches_names_converts_rates_and_refuses_the_rest(tmp_path):
+    rng, names = np.random.default_rng(0), [f"Mk{letter}" for letter in "ABCDEFGHIJKLMNOPQRST"]
+    for take, gait in enumerate(["normal", "slow"] * 6):
+        write.trc(tmp_path / f"data/{gait}/{take}", walk(gait, rng), names, 50)
+    model = shoal.load(shoal.fit(tmp_path / "data", out=tmp_path / "run", **QUICK))
+    renamed = [f"Bo:{name.upper()}" for name in reversed(names)]
+    other = write.c3d(tmp_path / "other", 1000 * doubled(LIMP)[:, ::-1], renamed, 100)
+    np.testing.assert_allclose(model.clip_of(other).frames[::2], model.clip_of(LIMP).frames, atol=0.01)
+    assert (model.clip_of(other).rate, model.clip_of(LIMP).rate) == (100, 50)
+    np.testing.assert_allclose(model.graph_inputs(other)["joints"][0], 1000 * LIMP, atol=0.01)
+    with pytest.raises(ShoalError, match=r"lacks the joint\(s\) MkA\."):
+        model.predict(write.trc(tmp_path / "less", LIMP[:, 1:], names[1:], 50))
+    np.save(tmp_path / "bare.npy", LIMP)
+    with pytest.raises(ShoalError, match=r"bare\.npy: gives no frame rate.* --rate"):
+        model.predict(tmp_path / "bare.npy")
 
 
 def test_resampling_keeps_a_walks_speed():

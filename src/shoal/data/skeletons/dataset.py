@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from shoal.data.cache import ARRAYS, CacheWriter, MappedFile, Slot, digest_of, r
 from shoal.data.copies import Signatures, packed
 from shoal.data.labelled import Labelled, list_labelled
 from shoal.data.samples import refuse_or_note
-from shoal.data.sequences import USUAL_RATE, Clips
+from shoal.data.sequences import Clips
 from shoal.data.skeletons.body import Body, infer_body
 from shoal.data.skeletons.formats import is_recording, read_recording
+from shoal.data.skeletons.rates import Rates
 from shoal.data.skeletons.signatures import recording_signatures, signature_of
+from shoal.data.skeletons.survey import Survey
 from shoal.errors import BadFile, ShoalError
 from shoal.options import Options
 from shoal.progress import Progress
@@ -24,21 +26,29 @@ from shoal.progress import Progress
 LOOKED_AT = 64  # recordings that the body is inferred from
 
 
+class Trained(NamedTuple):
+    """What a model has learned on, which new data must be read as."""
+
+    body: Body
+    rates: Rates
+
+
 @dataclass(frozen=True)
 class SkeletonSet:
     files: Sequence[Labelled]
     fingerprint: str
     body: Body
-    usual_rate: float
+    rates: Rates
     clips: Clips  # its frames are there only if a cache was given
     digests: Sequence[str]
     signatures: Signatures
+    understood: Sequence[str]  # lines on what the files say about themselves
     notes: Sequence[str]
     read_seconds: float
 
 
 def read_skeletons(
-    data: Path, options: Options, cache: Path | None, progress: Progress, known: Body | None
+    data: Path, options: Options, cache: Path | None, progress: Progress, known: Trained | None
 ) -> SkeletonSet:
     progress.show("reading", str(data))
     listing = list_labelled(data, options.group, is_recording)
@@ -51,18 +61,21 @@ def read_skeletons(
         return _scan(listing.files, list(listing.problems), options, writer, progress, known)
 
     index = remembered(cache, [fingerprint, listing.problems, options.lasting()], scan)
-    body = Body(**index["body"])
-    usual = float(np.median([rate for rate in index["rates"] if rate] or USUAL_RATE))
+    body, rates = Body(**index["body"]), Rates.saved_in(index["trained"])
     source = MappedFile(cache / ARRAYS) if cache else np.zeros(0, dtype=np.float32)
-    clips = Clips(
-        source,
-        (len(body.joints), body.dimensions),
-        np.array(index["lengths"]),
-        np.array([rate or usual for rate in index["rates"]]),
+    each = np.array([rate or options.rate or rates.undeclared or rates.usual for rate in index["rates"]])
+    return SkeletonSet(
+        [listing.files[row] for row in index["rows"]],
+        fingerprint,
+        body,
+        rates,
+        Clips(source, (len(body.joints), body.dimensions), np.array(index["lengths"]), each),
+        index["digests"],
+        recording_signatures(index["signatures"], body),
+        index["understood"],
+        [*listing.notes, *index["notes"]],
+        index["seconds"],
     )
-    files = [listing.files[row] for row in index["rows"]]
-    signatures, notes = recording_signatures(index["signatures"], body), [*listing.notes, *index["notes"]]
-    return SkeletonSet(files, fingerprint, body, usual, clips, index["digests"], signatures, notes, index["seconds"])
 
 
 def _scan(
@@ -71,36 +84,48 @@ def _scan(
     options: Options,
     writer: CacheWriter,
     progress: Progress,
-    known: Body | None,
+    known: Trained | None,
 ) -> dict[str, Any]:
-    body = known or _body_of(files, options)
-    started = clock.now()
+    body = known.body if known else _body_of(files, options)
+    started, survey = clock.now(), Survey(body)
     slot = Slot(0, (0, len(body.joints), body.dimensions), "float32")
     index: dict[str, list[Any]] = {"rows": [], "lengths": [], "rates": [], "digests": [], "signatures": []}
-    written = mended = 0
+    written = 0
     for row, file in progress.paced(enumerate(files), len(files), "recordings"):
         try:
-            recording = read_recording(file.path, file.name)
+            recording = read_recording(file.path, file.name, body.interpret)
             positions = body.positions(recording, file.name)
+            rate = known.rates.taken_for(recording, file.name, options.rate) if known else recording.rate
         except BadFile as problem:
             problems.append(str(problem))
             continue
-        mended += len(positions) < len(recording.values) or bool(np.isnan(positions).any())
+        survey.add(recording, file.name, positions)
         frames = body.normalised(positions)
         writer.write(slot, written, frames)
         written += len(positions)
         digest = hashlib.sha256(positions.astype(np.float32).tobytes()).hexdigest()[:32]
-        entry = (row, len(positions), recording.rate, digest, packed(signature_of(frames)))
+        entry = (row, len(positions), rate, digest, packed(signature_of(frames)))
         for name, value in zip(index, entry, strict=True):
             index[name].append(value)
     notes = refuse_or_note(problems, options.skip_bad and bool(written))
     if not written:
         raise ShoalError("No labelled recording was found. Give a folder for each class, or a manifest.")
-    if mended:
-        notes.append(
-            f"{mended} recording(s) have missing or corrupt joints, which are filled in from the frames around."
-        )
-    return {**index, "body": asdict(body), "notes": notes, "seconds": clock.now() - started}
+    trained = known or _trained_on(survey, options)
+    return {
+        **index,
+        "body": asdict(trained.body),
+        "trained": trained.rates.spec(),
+        "understood": survey.lines(trained.rates, options.rate),
+        "notes": [*notes, *survey.notes()],
+        "seconds": clock.now() - started,
+    }
+
+
+def _trained_on(survey: Survey, options: Options) -> Trained:
+    required = [joint for joint in range(len(survey.body.columns)) if joint not in survey.absent]
+    return Trained(
+        replace(survey.body, required=required), Rates.of_files(survey.declared, survey.silent, options.rate)
+    )
 
 
 def _body_of(files: Sequence[Labelled], options: Options) -> Body:

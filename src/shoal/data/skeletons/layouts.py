@@ -14,6 +14,11 @@ class KnownLayout:
     def bones(self) -> list[tuple[int, int]]:
         return [bone for chain in self.chains.split(",") for bone in pairwise(map(int, chain.split()))]
 
+    def reordered(self, joints: list[str]) -> "KnownLayout":
+        """The same body, with its joints in another order."""
+        places = [joints.index(joint) for joint in self.joints]
+        return KnownLayout(self.name, joints, ", ".join(f"{places[start]} {places[end]}" for start, end in self.bones))
+
 
 def _each_side(*parts: str, sides: tuple[str, str] = ("left", "right")) -> list[str]:
     return [f"{side}_{part}" for side in sides for part in parts]
@@ -83,5 +88,15 @@ LAYOUTS = [
     KnownLayout("MediaPipe hands", _HANDS, f"0 21, {_hand_chains(0)}, {_hand_chains(21)}"),
     KnownLayout(
         "MediaPipe holistic", _POSE + _HANDS, f"{_POSE_CHAINS}, 15 33, 16 54, {_hand_chains(33)}, {_hand_chains(54)}"
+    ),
+    KnownLayout(
+        "Human3.6M",
+        [
+            "pelvis",
+            *_each_side("hip", "knee", "ankle", sides=_RIGHT_FIRST),
+            *["spine", "thorax", "neck", "head"],
+            *_each_side("shoulder", "elbow", "wrist"),
+        ],
+        "0 1 2 3, 0 4 5 6, 0 7 8 9 10, 8 11 12 13, 8 14 15 16",
     ),
 ]

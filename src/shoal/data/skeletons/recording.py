@@ -1,4 +1,4 @@
-"""One recording, as every format's reader returns it."""
+"""One recording, with all that its file says about it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from shoal.limits import FRAMES, JOINTS, POSITIONS
 
 Frames = NDArray[np.float64]  # (frames, joints, channels), with NaN where a joint is missing
+Numbers = NDArray[np.float64]
 
 
 def check_size(frames: int, joints: int) -> None:
@@ -21,27 +22,44 @@ def check_size(frames: int, joints: int) -> None:
 
 @dataclass(frozen=True)
 class Recording:
+    """As a reader returns it, the values may still be flat rows, and unevenly spaced. See `interpretation`."""
+
     values: Frames  # x, y, then perhaps z, then perhaps a confidence
     names: Sequence[str] = ()
     has_confidence: bool | None = None  # None for a bare array of three channels, which may be either
     rate: float | None = None  # frames a second, if the file says
-
-    def __post_init__(self) -> None:
-        if self.values.ndim != 3 or self.values.shape[2] not in (2, 3, 4) or 0 in self.values.shape:
-            raise ValueError(f"expected numbers of shape (frames, joints, 2 to 4), and found {self.values.shape}")
-        if self.values.shape[1] < 2:
-            raise ValueError("it has one joint, and a body needs two")
-        check_size(*self.values.shape[:2])
+    units: str = ""
+    frame_numbers: Numbers | None = None
+    seconds: Numbers | None = None
+    not_joints: Sequence[str] = ()  # those of the names that are angles, forces or stray reflections
+    lists_only_seen: bool = False  # so a joint that it does not name was merely out of sight
+    unused: Sequence[str] = ()  # what else the file holds
+    remarks: Sequence[str] = ()
+    former_rate: float | None = None  # what release 0.3 took for the rate, and trained its models with
 
     @classmethod
     def of_array(cls, given: Any) -> "Recording":
-        """(frames, joints, channels). Flat rows are split into threes, or else twos."""
         POSITIONS.check(getattr(given, "size", 0) // 4)  # before it is widened
         values = np.asarray(given, dtype=np.float64)
-        if values.ndim == 2 and values.shape[1] in (2, 3, 4):
-            values = values[None]  # a single frame
-        elif values.ndim == 2 and values.shape[1] % 3 * (values.shape[1] % 2) == 0:
-            values = values.reshape(len(values), -1, 2 if values.shape[1] % 3 else 3)
-        elif values.ndim == 3 and values.shape[0] in (2, 3, 4) and values.shape[2] > 4:
+        if values.ndim == 3 and values.shape[0] in (2, 3, 4) and values.shape[2] > 4:
             values = np.moveaxis(values, 0, -1)  # channels first
-        return cls(values, has_confidence={2: False, 4: True}.get(values.shape[-1] if values.ndim else 0))
+        has_joints = values.ndim == 3 and values.shape[2] in (2, 3, 4)
+        if 0 in values.shape or not (has_joints or values.ndim == 2):
+            raise ValueError(f"expected numbers of shape (frames, joints, 2 to 4), and found {values.shape}")
+        return cls(values, has_confidence={2: False, 4: True}.get(values.shape[2]) if has_joints else None)
+
+    @property
+    def joints(self) -> list[int]:
+        """The places of the points that belong to a body."""
+        if not self.not_joints:
+            return list(range(self.values.shape[1]))
+        others = set(self.not_joints)
+        return [place for place, name in enumerate(self.names) if name not in others]
+
+    @property
+    def joint_names(self) -> list[str]:
+        return [self.names[place] for place in self.joints] if self.names else []
+
+    @property
+    def dimensions(self) -> int | None:
+        return None if self.has_confidence is None else self.values.shape[-1] - self.has_confidence

@@ -52,14 +52,12 @@ class SequenceModel(ABC):
 
     def predict_proba(self, source: Any) -> NDArray[np.float32]:
         """A probability for each of `classes`; for a list of sources, a row each."""
-        if not self._is_many(source):
-            return np.asarray(self.predict_proba([source])[0])
-        answers = []
-        for batch in self._batches(source):
+        is_many, answers = self._is_many(source), []
+        for batch in self._batches(source if is_many else [source]):
             if problem := next((read for read in batch if isinstance(read, BadFile)), None):
                 raise problem
             answers.append(self._answers(batch))
-        return np.concatenate(answers)
+        return np.concatenate(answers) if is_many else np.asarray(answers[0][0])
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         with new_output(out) as partial:

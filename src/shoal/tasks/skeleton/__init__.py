@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from shoal.data.labelled import count_labelled
 from shoal.data.skeletons.body import Body
-from shoal.data.skeletons.dataset import read_skeletons
+from shoal.data.skeletons.dataset import Trained, read_skeletons
 from shoal.data.skeletons.formats import is_recording
+from shoal.data.skeletons.rates import Rates
 from shoal.data.video.decoding import is_clip
 from shoal.errors import unknown
 from shoal.options import Options
@@ -36,7 +37,8 @@ def read(
 ) -> Task:
     if options.model not in (None, "sbgc-lstm"):
         raise unknown("model for skeletons:", options.model, ["sbgc-lstm"])
-    skeletons = read_skeletons(data, options, cache, progress, Body(**spec["body"]) if spec else None)
+    trained = Trained(Body(**spec["body"]), Rates.saved_in(spec)) if spec else None
+    skeletons = read_skeletons(data, options, cache, progress, trained)
     return SkeletonTask(skeletons, options, spec["classes"] if spec else None)
 
 

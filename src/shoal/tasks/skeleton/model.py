@@ -1,7 +1,7 @@
 """A trained movement classifier: from a recording to a label, and to the joints that the label rests on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,16 @@ from torch import Tensor
 from shoal.data.sequences import Clip, Clips
 from shoal.data.skeletons.body import Body
 from shoal.data.skeletons.cleaning import filled
-from shoal.data.skeletons.formats import is_recording, read_recording
-from shoal.data.skeletons.recording import Frames, Recording
-from shoal.errors import BadFile
+from shoal.data.skeletons.formats import is_recording, read_recording, recording_of_array
+from shoal.data.skeletons.rates import Rates
+from shoal.data.skeletons.recording import Frames
+from shoal.data.skeletons.timing import resampled
 from shoal.nets import SBGCLSTM, MovementClassifier
 from shoal.nets.sequence import SequenceClassifier
 from shoal.nets.whole_clips import WholeRecordings
-from shoal.tasks.contract import Graph, Port
+from shoal.options import Options
+from shoal.progress import Progress
+from shoal.tasks.contract import Graph, Port, Request
 from shoal.tasks.gradient import restored
 from shoal.tasks.labels import Classifier
 from shoal.tasks.sequences.model import SequenceModel
@@ -40,24 +43,43 @@ class SkeletonModel(SequenceModel):
 
     architectures: Sequence[Mapping[str, Any]]
     body: Body
-    rate: float  # the training data's usual frames a second, which an array is taken to have
+    rates: Rates
+    given_rate: float | None = None  # of the inputs that give none; it is not saved
 
     @classmethod
     def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "SkeletonModel":
         body, hardware = Body(**spec["body"]), Hardware.choose(device)
         network = restored(lambda member: build(member, body, len(spec["classes"])), spec["members"], tensors, hardware)
-        return cls(network, Classifier.saved_in(spec), hardware, spec["members"], body, spec["rate"])
+        return cls(network, Classifier.saved_in(spec), hardware, spec["members"], body, Rates.saved_in(spec))
 
     def spec(self) -> dict[str, Any]:
         return {
             **asdict(self.classifier),
             "members": list(self.architectures),
             "body": asdict(self.body),
-            "rate": self.rate,
+            **self.rates.spec(),
         }
 
     def tensors(self) -> dict[str, Tensor]:
         return self.network.state_dict()
+
+    @property
+    def rate(self) -> float:
+        """The training data's usual frames a second, which the exported graph takes."""
+        return self.rates.usual
+
+    def at_rate(self, rate: float | None) -> "SkeletonModel":
+        """The same model, for files and arrays that have this many frames a second and don't say so."""
+        return self if rate is None else replace(self, given_rate=Options.parse(rate=rate).rate)
+
+    def predict(self, source: Any, *, rate: float | None = None) -> Any:
+        return SequenceModel.predict(self.at_rate(rate), source)
+
+    def predict_proba(self, source: Any, *, rate: float | None = None) -> NDArray[np.float32]:
+        return SequenceModel.predict_proba(self.at_rate(rate), source)
+
+    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
+        return SequenceModel.predict_files(self.at_rate(request.rate), inputs, out, progress, request)
 
     def is_input(self, path: Path) -> bool:
         return is_recording(path)
@@ -73,16 +95,16 @@ class SkeletonModel(SequenceModel):
         before = [
             "Leave out confidences, and the frames at either end in which nobody is seen.",
             "Fill in each missing or corrupt joint from the frames around it, linearly.",
+            f"Resample to {self.rate:g} frames a second, linearly.",
         ]
         return Graph(
             WholeRecordings(members_of(self.network), body.bones, self.rate), [joints], self.output_port, before
         )
 
-    def graph_inputs(self, source: Any) -> dict[str, Any]:
-        positions, rate = self._positions(source)
-        if abs(rate / self.rate - 1) > 0.01:
-            raise BadFile(f"The graph takes {self.rate:g} frames a second, and this has {rate:g}. Resample it.")
-        return {"joints": filled(positions, self.body.bones)[None].astype(np.float32)}
+    def graph_inputs(self, source: Any, *, rate: float | None = None) -> dict[str, Any]:
+        positions, own_rate = self.at_rate(rate)._positions(source)
+        joints = resampled(filled(positions, self.body.bones), own_rate, self.rate)
+        return {"joints": joints[None].astype(np.float32)}
 
     @torch.no_grad()
     def attention(self, source: Any) -> NDArray[np.float32]:
@@ -106,14 +128,12 @@ class SkeletonModel(SequenceModel):
         return (odds[-1] - odds[:-1]).cpu().numpy()
 
     def _positions(self, source: Any) -> tuple[Frames, float]:
-        if isinstance(source, str | PathLike):
-            name, recording = str(source), read_recording(Path(source), str(source))
+        is_array = not isinstance(source, str | PathLike)
+        if is_array:
+            name, recording = "the array", recording_of_array(source, "the array", self.body.interpret)
         else:
-            try:
-                name, recording = "the array", Recording.of_array(source)
-            except ValueError as error:
-                raise BadFile(f"the array: {error}") from None
-        return self.body.positions(recording, name), recording.rate or self.rate
+            name, recording = str(source), read_recording(Path(source), str(source), self.body.interpret)
+        return self.body.positions(recording, name), self.rates.taken_for(recording, name, self.given_rate, is_array)
 
     def _features(self, member: SequenceClassifier, clip: Clip, window: float) -> Tensor:
         x, seconds = views(Clips.joined([clip]), np.arange(1), member.frames, window)

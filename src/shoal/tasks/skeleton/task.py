@@ -1,7 +1,7 @@
 """Labelled recordings as a task for the pipeline. Torch is imported only when there is training to do."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from shoal.data.samples import Indices
 from shoal.data.skeletons.dataset import SkeletonSet
@@ -17,6 +17,7 @@ from shoal.tasks.skeleton.evidence import explain_joints
 from shoal.tasks.skeleton.space import search_space
 
 if TYPE_CHECKING:
+    from shoal.tasks.sequences.model import SequenceModel
     from shoal.tasks.skeleton.model import SkeletonModel
     from shoal.tasks.skeleton.trainer import SkeletonTrainer
 
@@ -36,8 +37,12 @@ class SkeletonTask(SequenceTask):
             f"{len(lengths)} recordings of {lengths.min()} to {lengths.max()} frames, "
             f"{len(body.joints)} joints in {body.dimensions}-D",
             f"{len(body.bones)} bones, from {body.layout}; the vertical axis is {'xyz'[body.vertical]}",
+            *self.skeletons.understood,
             self.labels.summary(),
         ]
+
+    def test(self, model: "SequenceModel", samples: Indices, progress: Progress) -> Tallies:
+        return super().test(cast("SkeletonModel", model).at_rate(self.options.rate), samples, progress)
 
     def prepare(self, setup: Setup, progress: Progress) -> Prepared:
         return Prepared(self._trainer(), {})
@@ -62,7 +67,7 @@ class SkeletonTask(SequenceTask):
             trainer.hardware,
             architectures,
             skeletons.body,
-            skeletons.usual_rate,
+            skeletons.rates,
         )
 
     def explain(self, model: "SkeletonModel", split: Split, tallies: Tallies) -> Explanation:
