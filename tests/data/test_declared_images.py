@@ -155,6 +155,16 @@ def write_maps(folder, change=lambda number, image: {"pixels": image}, mask=lamb
     return folder
 
 
+def test_bands_that_are_only_numbered_are_matched_by_their_numbers(tmp_path):
+    def numbered(number, image):
+        if number == 0:
+            return {"pixels": image[..., ::-1], "declared": {"descriptions": ["layer_2", "layer_3", "layer_4"]}}
+        return {"pixels": image, "declared": {"descriptions": NAMES if number == 1 else ["Band 4", "Band 3", "Band 2"]}}
+
+    pixels = read(write_maps(tmp_path / "data", numbered))[1]
+    np.testing.assert_array_equal([pixels["0"], pixels["1"]], [scene(0)[0], scene(1)[0]])
+
+
 def test_training_files_in_other_declared_units_are_converted_or_named(tmp_path):
     def heights(number, image):
         unit, factor = {4: ("ft", 1 / 0.3048), 5: ("dB", 1)}.get(number, ("metre", 1))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shoal.data.names import name_key
 
 PRIMARIES = ("red", "green", "blue")
-_PLACEHOLDER = re.compile(r"((band|layer|channel|lyr)\d+)?")  # which says where a band is, and not what it is
+_NUMBERED = re.compile(r"^(band|layer|channel|lyr)(?=\d+$)")
 _LENGTHS = {  # in metres
     **dict.fromkeys(["m", "metre", "meter", "metres", "meters"], 1.0),
     **dict.fromkeys(["ft", "foot", "feet"], 0.3048),
@@ -46,14 +46,19 @@ RGB = tuple(Band(colour=colour) for colour in PRIMARIES)
 
 @lru_cache(maxsize=4096)
 def _key_of(name: str) -> str:
-    """One for "B03" and "b3"; empty for no name, or for one like "Band 1"."""
+    """One for "B03" and "b3", and one for "Band 1" and "layer_1"."""
     key = "".join(word.lstrip("0") or "0" for word in re.findall(r"\d+|[^\W\d_]+", name_key(name)))
-    return "" if _PLACEHOLDER.fullmatch(key) else key
+    return _NUMBERED.sub("#", key)
 
 
 def are_named(bands: Sequence[Band]) -> bool:
     """Whether each has a name of its own."""
     return len({band.key for band in bands} - {""}) == len(bands) > 0
+
+
+def are_numbered(bands: Sequence[Band]) -> bool:
+    """Whether their names are like "Band 4", which can be matched only with other such names."""
+    return any(band.key.startswith("#") for band in bands)
 
 
 def unit_factor(given: str, wanted: str) -> float | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from shoal.data.images.bands import PRIMARIES, RGB, Band, unit_factor
+from shoal.data.images.bands import PRIMARIES, RGB, Band, are_numbered, unit_factor
 from shoal.data.images.rasters import Header, Pixels, Raster, Window, is_number, without_data
 from shoal.data.images.surveys import certain_fills, fill_question, lies_far_out, survey_of
 from shoal.errors import BadFile, listing
@@ -67,9 +67,10 @@ class Layout:
         given = self._shown_bands(header)
         count = len(given) - (header.alpha and len(given) != self.bands)
         keys, wanted = [band.key for band in given], [band.key for band in self.wanted]
-        if all(wanted) and any(key not in ("", name) for key, name in zip(keys, wanted, strict=False)):
+        has_names = all(wanted) and are_numbered(given) == are_numbered(self.wanted)
+        if has_names and any(key not in ("", name) for key, name in zip(keys, wanted, strict=False)):
             return self._by_name(header, keys)
-        if all(wanted) and keys[: self.bands] == wanted:
+        if has_names and keys[: self.bands] == wanted:
             return list(range(self.bands))
         if (count, self.bands) == (1, 3) and not any(wanted):
             return [0, 0, 0]
