@@ -303,6 +303,21 @@ def test_frames_that_a_file_skips_keep_their_time(tmp_path, time, spell):
     assert read(path).rate == (50 if time == "time" else None)
 
 
+def test_only_what_release_3_misread_counts_as_other_data(tmp_path):
+    as_before = [
+        write.trc(tmp_path / "a", WALK, NAMES, 100),
+        write.wide(tmp_path / "a", WALK, NAMES, 30),
+        saved(tmp_path / "a.npy", WALK.reshape(-1, 21)),
+    ]
+    anew = [
+        write.trc(tmp_path / "b", WALK, NAMES, 400),
+        write.wide(tmp_path / "b", WALK, NAMES, 120),
+        saved(tmp_path / "b.npy", flat_holistic(holistic())),
+        saved(tmp_path / "c.npy", np.dstack([WALK, 0 * WALK[..., 0]])),
+    ]
+    assert [path for path in as_before + anew if read(path).is_read_anew] == anew
+
+
 def test_files_with_and_without_a_rate_need_the_option(tmp_path):
     def form(path, number):
         return write.trc(path, MARKERS[number], NAMES, 100) if number else np.save(path, WALK)

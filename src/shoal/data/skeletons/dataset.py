@@ -61,6 +61,8 @@ def read_skeletons(
         return _scan(listing.files, list(listing.problems), options, writer, progress, known)
 
     index = remembered(cache, [fingerprint, listing.problems, options.lasting()], scan)
+    if index["is_read_anew"]:  # so that a run of release 0.3 does not go on with trials that saw other values
+        fingerprint = hashlib.sha256(fingerprint.encode()).hexdigest()
     body, rates = Body(**index["body"]), Rates.saved_in(index["trained"])
     source = MappedFile(cache / ARRAYS) if cache else np.zeros(0, dtype=np.float32)
     each = np.array([rate or options.rate or rates.undeclared or rates.usual for rate in index["rates"]])
@@ -116,6 +118,7 @@ def _scan(
         "body": asdict(trained.body),
         "trained": trained.rates.spec(),
         "understood": survey.lines(trained.rates, options.rate),
+        "is_read_anew": survey.is_read_anew,
         "notes": [*notes, *survey.notes()],
         "seconds": clock.now() - started,
     }

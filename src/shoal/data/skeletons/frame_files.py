@@ -9,7 +9,7 @@ import numpy as np
 
 from shoal.data.folders import natural_order
 from shoal.data.skeletons.arrays import stacked
-from shoal.data.skeletons.people import Pose, one_person
+from shoal.data.skeletons.people import SEVERAL_PEOPLE, Pose, one_person
 from shoal.data.skeletons.recording import Numbers, Recording
 from shoal.files import parse_json
 from shoal.limits import FRAMES, RECORDING_BYTES
@@ -74,9 +74,10 @@ def _of_openpose(frames: list[dict[str, Any]]) -> Recording:
     poses = [[pose for pose in map(_pose_of, present) if len(pose)] for present in people]
     filled = {part for present in people for person in present for part in person if person[part]}
     unused = sorted(part for part in filled - set(OPENPOSE_PARTS) if "keypoints" in part)
-    remarks = ["show several people, of whom one is followed"] if max(map(len, poses)) > 1 else []
+    several = max(map(len, poses)) > 1
+    remarks = [SEVERAL_PEOPLE] if several else []
     values = stacked(one_person(poses))
-    return Recording(values, has_confidence=True, units="pixels", unused=unused, remarks=remarks)
+    return Recording(values, has_confidence=True, units="pixels", unused=unused, remarks=remarks, is_read_anew=several)
 
 
 def _pose_of(person: dict[str, Any]) -> Pose:

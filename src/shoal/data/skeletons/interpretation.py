@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from math import isclose
 
 import numpy as np
 
+from shoal.data.sequences import USUAL_RATE
 from shoal.data.skeletons.flat import STRIDES, cut_into_joints, with_values
 from shoal.data.skeletons.recording import Recording, check_size
 from shoal.data.skeletons.sensors import check_has_joints
@@ -18,15 +20,15 @@ HAND_JOINTS = 21
 _OF_A_HAND = re.compile("hand|finger|thumb", re.IGNORECASE)
 
 
-def interpreted(recording: Recording, joints: int | None = None) -> Recording:
+def interpreted(found: Recording, joints: int | None = None) -> Recording:
     """`joints` is how many the other recordings have, if that is known."""
-    if recording.values.ndim == 2:
-        recording = cut_into_joints(recording, joints)
+    recording = cut_into_joints(found, joints) if found.values.ndim == 2 else found
     check_size(*recording.values.shape[:2])
     if recording.names and len(recording.names) != recording.values.shape[1]:
         raise ShoalError(f"it names {len(recording.names)} joints, and holds {recording.values.shape[1]}")
     check_has_joints(recording)
-    return evenly_spaced(_without_unset_confidences(recording))
+    recording = evenly_spaced(_without_unset_confidences(recording))
+    return replace(recording, is_read_anew=_differs_from_release_3(found, recording))
 
 
 def as_in_release_3(recording: Recording, joints: int) -> Recording:
@@ -40,6 +42,17 @@ def as_in_release_3(recording: Recording, joints: int) -> Recording:
             recording = cut_into_joints(recording, joints)
     check_size(*recording.values.shape[:2])
     return replace(recording, rate=recording.former_rate)
+
+
+def _differs_from_release_3(found: Recording, recording: Recording) -> bool:
+    same_rate = isclose(recording.rate or USUAL_RATE, found.former_rate or USUAL_RATE, rel_tol=0.01)
+    if found.is_read_anew or found.not_joints or not same_rate:
+        return True
+    if found.values.ndim == 2 and found.values.shape[1] not in STRIDES:
+        width: int = recording.values[0].size
+        return bool(found.values.shape[1] > width + 1 or recording.values.shape[2] != (2 if width % 3 else 3))
+    is_changed = recording.values is not found.values and found.values.ndim == 3
+    return is_changed and not np.array_equal(recording.values, found.values, equal_nan=True)
 
 
 def _without_unset_confidences(recording: Recording) -> Recording:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from shoal.data.skeletons.arrays import stacked
+from shoal.data.skeletons.people import SEVERAL_PEOPLE
 from shoal.data.skeletons.recording import Numbers, Recording
 from shoal.data.tables import read_text
 from shoal.limits import FRAMES
@@ -19,7 +20,7 @@ def read_ntu(path: Path) -> Recording:
         for body, joints in frame.items():
             bodies[body].append(joints)
     followed = max(bodies, key=lambda body: np.std(bodies[body], axis=0).sum() * len(bodies[body]), default="")
-    remarks = ["show several people, of whom one is followed"] if len(bodies) > 1 else []
+    remarks = [SEVERAL_PEOPLE] if len(bodies) > 1 else []
     values = stacked([frame.get(followed) for frame in frames])
     return Recording(values, has_confidence=False, units="m", remarks=remarks)
 

@@ -10,6 +10,7 @@ from shoal.data.skeletons.recording import Numbers
 Pose = Numbers  # (joints, 3): x, y and a confidence, which is 0 where the joint was not found
 Track = dict[int, Pose]  # by frame
 
+SEVERAL_PEOPLE = "show several people, of whom one is followed"
 MOST_PEOPLE = 8  # the largest in a frame
 MOST_TRACKS = 32  # those seen last
 REACH, REACH_A_FRAME = 0.75, 0.05  # body sizes from where a person was last seen, and more for each frame since

@@ -36,6 +36,7 @@ class Recording:
     unused: Sequence[str] = ()  # what else the file holds
     remarks: Sequence[str] = ()
     former_rate: float | None = None  # what release 0.3 took for the rate, and trained its models with
+    is_read_anew: bool = False  # release 0.3 read other values or another rate from this file
 
     @classmethod
     def of_array(cls, given: Any) -> "Recording":

@@ -19,6 +19,7 @@ class Survey:
         self.body = body
         self.absent = Counter[int]()  # files, by joint
         self.unused, self.remarks, self.units = Counter[str](), Counter[str](), Counter[str]()
+        self.is_read_anew = False
         self.declared: list[float] = []
         self.silent: list[str] = []  # the files that give no rate, and need one
         self.lowest, self.highest = np.full(body.dimensions, np.inf), np.full(body.dimensions, -np.inf)
@@ -32,6 +33,7 @@ class Survey:
         if len(positions) < len(recording.values) or np.isnan(positions).any():
             self.remarks["have missing or corrupt joints, which are filled in from the frames around"] += 1
         self.units[recording.units] += 1
+        self.is_read_anew |= recording.is_read_anew
         if recording.rate:
             self.declared.append(recording.rate)
         elif len(recording.values) > 1:
