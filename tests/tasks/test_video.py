@@ -149,7 +149,7 @@ def test_a_short_budget_takes_fewer_frames_or_says_how_long_it_needs(clips, monk
 
 def test_a_clip_that_does_not_decode_is_named_before_any_extraction(clips, tmp_path, calls):
     (clips / "wave/cut.mp4").write_bytes((clips / "wave/4.mp4").read_bytes()[:900])
-    with pytest.raises(ShoalError, match=r"wave/cut\.mp4: can't be decoded"):
+    with pytest.raises(ShoalError, match=r"wave/cut\.mp4: is cut short"):
         shoal.fit(clips, out=tmp_path / "run", set=TINY, **QUICK)
     assert not calls
     assert "Video: 10 clips of 3 to" in str(shoal.inspect(clips, skip_bad=True))

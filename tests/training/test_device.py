@@ -81,5 +81,5 @@ def test_what_a_gpu_trains_answers_the_same_on_the_cpu(prepared):
     trainer, settings, fold = prepared
     gpu = moved(trainer, replace(Hardware.choose("cuda"), bf16=trainer.hardware.bf16))
     outcome = gpu.advance(Job(settings, 0, fold, None, Work(), "epochs", 5))
-    on_cpu = trainer.assess([Member(settings, outcome.checkpoint)], fold.validation)
-    assert np.abs(on_cpu - outcome.tallies).sum() < 0.05 * on_cpu.sum()
+    on_cpu = trainer.assess([Member(settings, outcome.checkpoint)], fold)
+    assert np.abs(on_cpu - outcome.tallies).sum() < 0.05 * np.abs(on_cpu).sum()

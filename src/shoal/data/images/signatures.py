@@ -17,14 +17,15 @@ _WEIGHTS = np.hypot(_ROWS, _COLUMNS) ** 0.7  # a scene's waves fade as 1 / frequ
 
 def brightness(bands: NDArray[np.float32]) -> NDArray[np.float32]:
     """(bands, pixels) -> (pixels,). Of three colours it is the luma, which compression keeps best."""
-    mixed = _LUMA @ bands if len(bands) == 3 else bands.mean(axis=0)
+    mixed = np.einsum("b,bp->p", _LUMA, bands) if len(bands) == 3 else bands.mean(axis=0)
     return np.asarray(np.nan_to_num(mixed, copy=False))
 
 
 def waves_of(grey: NDArray[Any], top: int, height: int) -> NDArray[np.float64]:
     """The part that a strip, from row `top` on, adds to the waves of an image of this height."""
     rows = cosines(WAVES, height)[:, top : top + len(grey)]
-    return np.asarray(rows.astype(np.float64) @ (grey @ cosines(WAVES, grey.shape[1]).T))
+    across = np.einsum("yx,wx->yw", grey, cosines(WAVES, grey.shape[1]))  # BLAS's threads would fight the readers'
+    return np.asarray(rows.astype(np.float64) @ across)
 
 
 def signature_of(waves: NDArray[np.float64]) -> NDArray[np.float32]:
