@@ -13,10 +13,12 @@ from PIL import Image
 
 import shoal
 from shoal.data.copies import near_copies
-from shoal.data.images import signatures as images
 from shoal.data.samples import first_alike
-from shoal.data.skeletons import signatures as skeletons
-from shoal.data.skeletons.formats import read_recording
+from shoal.data.segmentation import sources as images
+from shoal.data.skeleton import signatures as skeletons
+from shoal.data.skeleton.formats import read_recording
+from shoal.data.skeleton.recording import filled
+from shoal.tasks.skeleton.model import normalised
 
 RNG = np.random.default_rng(0)
 COPIED = 50
@@ -80,8 +82,9 @@ def main():
     for name in ("pathological_gait", "nw_ucla", "remap/turning", "remap/sit_to_stand"):
         task = shoal.inspect(DATA / name, quiet=True).task
         body = task.skeletons.body
-        frames = [body.normalised(body.positions(read_recording(file.path, ""), "")) for file in task.files]
-        measure(name, task.samples.signatures, frames, skeletons.signature_of, RECORDING_CHANGES, task.labels.numbers)
+        whole = (filled(body.positions(read_recording(file.path, ""), ""), body.bones) for file in task.files)
+        frames = [normalised(one, body) for one in whole]
+        measure(name, task.samples.signatures, frames, skeletons.signature_of, RECORDING_CHANGES, task.target.numbers)
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def timed_features(calls, data, home, options, export):
 def timed_baselines(kind, data, sources, home, options):
     """A plain fit reads, takes two epochs of steps and predicts two fifths. For video, it predicts all, to extract."""
     trainer, settings, train = plain.prepared(data, home, **options)
-    step, model = plain.stepper(trainer.lesson(settings, train, 0, True), "cpu"), shoal.load(home / "run")
+    step, model = plain.stepper(trainer.training_spec(settings, train, 0, True), "cpu"), shoal.load(home / "run")
     training = seconds(lambda: [step(number) for number in range(2 * trainer.steps_per_epoch(settings, train))])
     os.environ["SHOAL_CACHE"] = tempfile.mkdtemp(dir=home)
     reading, predicting = seconds(partial(plain.read, data)), seconds(partial(plain.predict, model, sources))

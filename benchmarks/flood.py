@@ -91,7 +91,7 @@ def step():
             inspection.task.prepare(Setup(None, inspection.splits, inspection.splits[0], Path(), Path()), Progress()),
             inspection.splits[0].final,
         )
-        space = inspection.task.space(prepared, train)
+        space = prepared.space(train)
         networks = [{}, *space.rivals, {"encoder": "none"}]
         for side, changes in [(side, changes) for side in (128, 256) for changes in networks]:
             settings = space.with_defaults({**changes, "crop": side, "downscale": 256 // side}).defaults()
@@ -104,7 +104,9 @@ def step():
             x, y = torch.randn(8, 3, side, side), torch.randint(2, (8, side, side))
             hardware = Hardware.choose("cpu")
             ways = {"shoal": hardware, "shoal in fp32": Hardware(hardware.device, bf16=False)}
-            loops = {way: Training(prepared.trainer.lesson(settings, train, 0, True), h, 0) for way, h in ways.items()}
+            loops = {
+                way: Training(prepared.trainer.training_spec(settings, train, 0, True), h, 0) for way, h in ways.items()
+            }
             times = {way: [] for way in ["plain", *loops]}
             for _ in range(6):
                 started = time.monotonic()

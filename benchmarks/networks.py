@@ -17,8 +17,8 @@ from harness import medians, record
 from torch.utils.flop_counter import FlopCounterMode
 
 from shoal.nets import RBFNetwork
+from shoal.tasks.video.config import INCEPTION
 from shoal.tasks.video.features import Weights
-from shoal.tasks.video.wishes import INCEPTION
 from shoal.training.hardware import Hardware
 from shoal.training.loop import Training
 
@@ -72,8 +72,8 @@ def compare(name, works, count, dtype, repeats=1):
 def trained(name, kind, options, home):
     generated.write(kind, 2 * generated.SMALL[kind], home / "data")
     trainer, settings, train = plain.prepared(home / "data", home, device=str(HARDWARE.device), **options)
-    step = plain.stepper(trainer.lesson(settings, train, 0, True), HARDWARE.device)
-    training = Training(trainer.lesson(settings, train, 0, True), trainer.hardware, 0)
+    step = plain.stepper(trainer.training_spec(settings, train, 0, True), HARDWARE.device)
+    training = Training(trainer.training_spec(settings, train, 0, True), trainer.hardware, 0)
     works = {
         "shoal": lambda: training.run(lambda steps, _: 1.0 if steps < STEPS else None),
         "plain": lambda: [step(number) for number in range(STEPS)],
@@ -89,7 +89,7 @@ def frozen():
     works = {"shoal": lambda: weights.features(frames.numpy()), "plain": lambda: network(frames.to(HARDWARE.device))}
     compare("Inception-v3", works, products(works["plain"]), torch.bfloat16 if HARDWARE.bf16 else torch.float32)
     rbf, x = RBFNetwork(30, 1, "blended").to(HARDWARE.device), torch.randn(1024, 30).double().to(HARDWARE.device)
-    rbf.centres, rbf.weights, rbf.recall = x.flip(1), x[:, :1], x[:, :1]
+    rbf.centres, rbf.weights = x.flip(1), x[:, :1]
     compare("RBF network", {"shoal": lambda: rbf(x)}, 2 * products(lambda: rbf(x)), torch.float64)  # two distances
 
 

@@ -32,19 +32,19 @@ def prepared(data, home, **options):
         found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress()),
         found.splits[0].folds[0].train,
     )
-    return ready.trainer, found.task.space(ready, train).defaults(), train
+    return ready.trainer, ready.space(train).defaults(), train
 
 
-def stepper(lesson, device):
+def stepper(spec, device):
     """One step of the same network on Shoal's batches, in fp32 with torch's own layers and its default AdamW."""
-    for module in lesson.network.to(device).modules():
+    for module in spec.network.to(device).modules():
         if isinstance(module, DepthwiseConv2d):
             module.__class__ = torch.nn.Conv2d
-    optimizer, rng = torch.optim.AdamW(lesson.network.parameters(), lesson.learning_rate), np.random.default_rng(0)
+    optimizer, rng = torch.optim.AdamW(spec.network.parameters(), spec.learning_rate), np.random.default_rng(0)
 
     def step(number):
         optimizer.zero_grad()
-        lesson.loss(number % 90, rng).backward()
+        spec.loss(number % 90, rng).backward()
         optimizer.step()
 
     return step

@@ -35,7 +35,7 @@ def peer():
     from shoal.options import Options
     from shoal.progress import Progress
     from shoal.run.inspection import inspect_data
-    from shoal.tasks.sequences.sampling import views
+    from shoal.tasks.sequence.model import views
 
     for name in SETS:
         with tempfile.TemporaryDirectory() as folder:
@@ -46,7 +46,7 @@ def peer():
         for preparation, joints in preparations.items():
             series = joints.reshape(len(x), 64, -1).transpose(0, 2, 1)
             series = series + 1e-5 * np.random.default_rng(0).standard_normal(series.shape)  # it refuses constants
-            started, labels = time.monotonic(), task.labels.numbers
+            started, labels = time.monotonic(), task.target.numbers
             model = MiniRocketClassifier(n_jobs=-1, random_state=0).fit(series[split.final], labels[split.final])
             accuracy, seconds = model.score(series[split.test], labels[split.test]), round(time.monotonic() - started)
             record("skeleton", data=name, tool=f"minirocket, {preparation}", accuracy=accuracy, seconds=seconds)
@@ -57,9 +57,8 @@ def speed():
     import torch
 
     import shoal
-    from shoal.data.skeletons.layouts import LAYOUTS
-    from shoal.nets.graph import Graph
-    from shoal.nets.graph_lstm import GraphLSTM, JointAttention
+    from shoal.data.skeleton.joints import LAYOUTS
+    from shoal.nets.graph import Graph, GraphLSTM, JointAttention
     from shoal.training.hardware import Hardware
 
     sys.path.append(str(ROOT / "tests"))

@@ -60,7 +60,7 @@ def peer(folder, split, plan):
     import shoal
     from shoal.data.sequences import Clips
     from shoal.data.video.signer import HANDS
-    from shoal.tasks.sequences.sampling import views
+    from shoal.tasks.sequence.model import views
 
     model, table = shoal.load(folder / split), pd.read_csv(folder / "labels.csv")
     clips = [model.clip_of(path) for path in table.path]
@@ -84,8 +84,8 @@ def speed():
     import torch
 
     from shoal.data.video.decoding import read_footage
+    from shoal.tasks.video.config import INCEPTION
     from shoal.tasks.video.features import Features, Weights
-    from shoal.tasks.video.wishes import INCEPTION
     from shoal.training.hardware import Hardware
 
     weights = Weights.pretrained(INCEPTION, False, Hardware.choose("cpu"))

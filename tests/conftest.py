@@ -7,6 +7,11 @@ from scenes import QUICK, write_set
 
 import shoal
 from shoal.errors import ShoalError
+from shoal.options import Options
+from shoal.progress import Progress
+from shoal.run.inspection import inspect_data
+from shoal.tasks import kind_named
+from shoal.tasks.contract import Setup
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -56,3 +61,26 @@ def trained(tmp_path_factory):
     home = tmp_path_factory.mktemp("trained")
     data = write_set(home / "data", count=20)
     return shoal.fit(data, out=home / "run", **{**QUICK, "trials": 2, "epochs": 15}), data
+
+
+NETWORKS = {
+    "unet": ("segmentation", {"encoder": "none", "zoom": 0.2}),
+    "sbgc-lstm": ("skeleton", {"mirror": True, "head": "fuzzy"}),
+    "bilstm": ("video", {"backbone": "scratch", "pixels": 32}),
+    "wavelet": ("table", {"family": "wavelet"}),
+    "columns": ("table", {"family": "sbgc-lstm"}),
+}
+
+
+@pytest.fixture(scope="module", params=NETWORKS)
+def prepared(request, tmp_path_factory):
+    """For each network that trains by gradients: its trainer, its default settings, and a fold of its demo."""
+    (kind, pins), home = NETWORKS[request.param], tmp_path_factory.mktemp("device")
+    kind_named(kind).write_demo(home / "data")
+    options = Options.parse(set=pins, device="cpu", epochs=1, target=kind_named(kind).demo_options.get("target"))
+    found = inspect_data(home / "data", options, home, Progress())
+    ready, fold = (
+        found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress()),
+        found.splits[0].folds[0],
+    )
+    return ready.trainer, ready.space(fold.train).defaults(), fold

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import rasterio
@@ -72,3 +74,10 @@ def command(*words):
 
 def run_shoal(*words, **arguments):
     return subprocess.run(command(*words), capture_output=True, text=True, check=False, timeout=600, **arguments)
+
+
+def saved_in_format_1(name, folder):
+    """Unpacks `data`, a whole `run` of release 0.3.0 on it, and that run's answers in expected.json."""
+    with tarfile.open(Path(__file__).parent / f"run/format1/{name}.tar.xz") as archive:
+        archive.extractall(folder / name, filter="data")
+    return folder / name

@@ -7,23 +7,22 @@ import io
 import json
 import os
 import random
-import shutil
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 import recordings as write
-from scenes import scene
+from scenes import saved_in_format_1, scene
 
 import shoal
 from shoal import ShoalError
-from shoal.data.skeletons.body import infer_body, read_bones
-from shoal.data.skeletons.formats import read_recording
+from shoal.data.skeleton.body import infer_body, read_bones
+from shoal.data.skeleton.formats import read_recording
+from shoal.data.skeleton.recording import filled
 from shoal.options import Options
 from shoal.tasks.skeleton.demo import walk
+from shoal.tasks.skeleton.model import normalised
 from shoal.tasks.video.demo import gesture
 
 SECONDS = float(os.environ.get("SHOAL_FUZZ_SECONDS", 0))
@@ -133,7 +132,7 @@ def test_recordings(tmp_path):
         (tmp_path / name).write_bytes(content)
         recording = read_recording(tmp_path / name.split("/")[0], name)
         body = infer_body([recording], None)
-        assert np.isfinite(body.normalised(body.positions(recording, name))).all()
+        assert np.isfinite(normalised(filled(body.positions(recording, name), body.bones), body)).all()
 
     files = recordings(tmp_path)
     for name, content in files.items():
@@ -192,11 +191,8 @@ def test_options_and_bones(tmp_path):
             assert np.max(read_bones(tmp_path / "bones", body)) < 20
 
 
-@pytest.mark.parametrize("sealed", [False, True])
-def test_model_json(tmp_path, sealed):
-    """A sealed model loads only if it is unchanged in meaning. An older one must at least load or refuse."""
-    from shoal.run.saved_model import stage_model
-
+def test_model_json(tmp_path):
+    """A model loads only if it is unchanged in meaning."""
     inputs = {
         "segmentation": scene(0)[0],
         "skeleton": CLIP,
@@ -205,8 +201,7 @@ def test_model_json(tmp_path, sealed):
     }
     models = {}
     for kind, source in inputs.items():
-        folder = shutil.copytree(Path(__file__).parent / f"run/format1_{kind}", tmp_path / kind)
-        folder = stage_model(shoal.load(folder), kind, "metric", folder) if sealed else folder
+        folder = saved_in_format_1(kind, tmp_path) / "run/model"
         models[kind] = folder, (folder / "model.json").read_bytes(), shoal.load(folder).predict(source)
     for chance in cases(80):
         kind = chance.choice(list(inputs))
@@ -214,6 +209,4 @@ def test_model_json(tmp_path, sealed):
         changed = json.dumps(mutated_tree(json.loads(content), chance)).encode()
         (folder / "model.json").write_bytes(changed if chance.random() < 0.7 else mutated(content, chance))
         with suppress(ShoalError):
-            model = shoal.load(folder)
-            if sealed:
-                np.testing.assert_array_equal(model.predict(inputs[kind]), expected)
+            np.testing.assert_array_equal(shoal.load(folder).predict(inputs[kind]), expected)

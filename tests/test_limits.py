@@ -16,11 +16,11 @@ from scenes import GRID
 
 import shoal
 from shoal import ShoalError, limits
-from shoal.data.images.opening import open_raster
-from shoal.data.skeletons.formats import read_recording
-from shoal.data.tables import read_table
+from shoal.data.segmentation.formats import open_raster
+from shoal.data.skeleton.formats import read_recording
+from shoal.data.spreadsheets import read_table
 from shoal.data.video.decoding import read_footage
-from shoal.tasks.labels import Labels
+from shoal.targets.classes import Classes
 from shoal.tasks.video.demo import gesture, write_clip
 
 
@@ -120,7 +120,7 @@ def test_a_clip_past_a_limit_is_refused(tmp_path, monkeypatch, name, message):
 
 def test_too_many_classes_are_refused():
     with pytest.raises(ShoalError, match="5,001 classes"):
-        Labels(list(map(str, range(5001))))
+        Classes(list(map(str, range(5001))))
     with pytest.raises(ShoalError, match="1,001 classes"):
         shoal.inspect(pd.DataFrame({"x": np.sin(range(9000)), "y": [f"c{n % 1001}" for n in range(9000)]}), target="y")
 

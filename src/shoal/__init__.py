@@ -6,12 +6,13 @@ Names are imported on first use, so `import shoal` loads neither torch nor Optun
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from shoal.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from shoal.api import evaluate, export, fit, inspect, load
     from shoal.errors import ShoalError
     from shoal.swarm import Categorical, Integer, Real, minimize
 
-__version__ = "0.4.0"
 __all__ = ["Categorical", "Integer", "Real", "ShoalError", "evaluate", "export", "fit", "inspect", "load", "minimize"]
 
 _HOMES = {

@@ -1,7 +1,7 @@
 """The public functions. The command line calls these, with options of the same names."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -10,10 +10,9 @@ import numpy as np
 
 from shoal import clock
 from shoal.data.ground import FEWEST_SCENES
-from shoal.errors import unknown
 from shoal.files import read_json
 from shoal.options import Options
-from shoal.progress import display, figure
+from shoal.progress import display, format_number
 from shoal.run.folder import RunFolder
 from shoal.run.inspection import Inspection, inspect_data
 from shoal.run.saved_model import load_model
@@ -21,10 +20,12 @@ from shoal.run.scores import metric_named, score_lines, summarise, warning_lines
 from shoal.run.seen import already_seen
 from shoal.signals import stopping_like_ctrl_c
 from shoal.tasks import kind_named
-from shoal.tasks.contract import Data, Model
+from shoal.tasks.contract import Data
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from shoal.tasks.model import Model
 
 Location = str | PathLike[str]
 Source: TypeAlias = "Location | DataFrame"
@@ -47,7 +48,7 @@ class Run:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r}, {self.metrics['metric']}={figure(self.score)})"
+        return f"Run({str(self.path)!r}, {self.metrics['metric']}={format_number(self.score)})"
 
 
 def fit(data: Source, *, out: Location | None = None, quiet: bool = False, **options: Any) -> Run:
@@ -56,7 +57,7 @@ def fit(data: Source, *, out: Location | None = None, quiet: bool = False, **opt
     `options` are those of `shoal fit --help`, such as `time="5m"`, `group="patient"` or
     `set={"batch_size": 16, "jitter": (0.0, 0.2)}`. `out` defaults to runs/ and the data's name.
     """
-    return fit_since(clock.now(), _data(data), None if out is None else Path(out), _options(options), quiet)
+    return fit_since(clock.now(), _data(data), None if out is None else Path(out), Options.parse(**options), quiet)
 
 
 def fit_since(started: float, data: Data, out: Path | None, options: Options, quiet: bool = False) -> Run:
@@ -74,9 +75,9 @@ def fit_since(started: float, data: Data, out: Path | None, options: Options, qu
     return run
 
 
-def load(run: Location, device: str | None = None) -> Model:
+def load(run: Location, device: str | None = None) -> "Model":
     """The model of a run folder, ready to `predict`."""
-    return load_model(Path(run), device)[0]
+    return load_model(Path(run), device)
 
 
 def export(run: Location) -> Path:
@@ -89,14 +90,14 @@ def export(run: Location) -> Path:
 def inspect(data: Source, *, quiet: bool = False, **options: Any) -> Inspection:
     """Check the data and split it as `fit` would, without training. Print the result to read it."""
     with display(quiet) as progress:
-        return inspect_data(_data(data), _options(options), None, progress)
+        return inspect_data(_data(data), Options.parse(**options), None, progress)
 
 
 def evaluate(run: Location, data: Source, *, quiet: bool = False, **options: Any) -> dict[str, Any]:
     """Score a run's model on all of `data`. The result has the test entries of metrics.json."""
-    parsed = _options(options)
-    model, spec = load_model(Path(run), parsed.device)
-    folder = RunFolder(Path(run))
+    parsed = Options.parse(**options)
+    model = load_model(Path(run), parsed.device)
+    folder, spec = RunFolder(Path(run)), model.spec
     with display(quiet) as progress:
         kind = kind_named(spec["kind"])
         task = kind.read(_data(data), parsed, None, progress, spec)
@@ -129,17 +130,10 @@ def _name_of(data: Data) -> str:
     return data.resolve().parent.name if data.name.lower() == "labels.csv" else data.resolve().stem
 
 
-def _options(given: dict[str, Any]) -> Options:
-    names = [field.name for field in fields(Options)]
-    if strangers := [name for name in given if name not in names]:
-        raise unknown("option", strangers[0], names)
-    return Options.parse(**given)
-
-
 def _search_line(metrics: dict[str, Any]) -> str:
     name = metrics["metric"]
     default = metrics["default_validation"][name]
     winners = " + ".join(str(winner["trial"]) for winner in metrics["winners"])
-    beside = "" if default is None else f" (the default: {figure(default)})"
-    score = f"{metrics['title']} {figure(metrics['validation'][name])}"
+    beside = "" if default is None else f" (the default: {format_number(default)})"
+    score = f"{metrics['title']} {format_number(metrics['validation'][name])}"
     return f"{metrics['trials']} trial(s). Kept trial {winners}, with validation {score}{beside}"

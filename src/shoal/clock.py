@@ -51,3 +51,6 @@ def noticing_suspension() -> Iterator[None]:
     finally:
         done.set()
         _stopwatch.watchers -= 1
+
+
+STARTED = now()  # when Shoal was first used; a command's budget counts from here

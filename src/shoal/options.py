@@ -1,94 +1,22 @@
-"""The options of `fit`, checked once, under the same names on the command line and in Python."""
+"""The options of `fit`, each declared once for the command line and for Python."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from copy import copy
+from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
-from shoal.errors import ShoalError
+from shoal.errors import ShoalError, unknown
 
 DEFAULT_SECONDS = 600.0
 DEFAULT_TRIALS = 10
-MAY_CHANGE = ("time", "trials", "epochs", "workers", "device", "ray", "show_frames")
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PART = r"(\d+(?:[.,]\d+)?|\.\d+) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)(?![a-z]) ?"
-
-
-@dataclass(frozen=True)
-class Options:
-    # data
-    kind: str | None = None
-    group: str | None = None
-    folds: int | str | None = None
-    split_seed: int = 0
-    skip_bad: bool = False
-    ignore: Sequence[str] = ()
-    nodata: float | None = None
-    tile: int | None = None
-    bones: str | None = None
-    rate: float | None = None
-    target: Sequence[str] = ()
-    problem: str | None = None
-    drop: Sequence[str] = ()
-    keep: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    sheet: str | None = None
-    order_by: str | None = None
-    show_frames: bool = False
-    # search
-    metric: str | None = None
-    model: str | None = None
-    swarm: str | None = None
-    set: Mapping[str, str] = field(default_factory=dict)
-    published: bool = False
-    max_params: int | None = None
-    seed: int = 0
-    # budget
-    time: float | None = None
-    trials: int | None = None
-    epochs: int | None = None
-    # hardware
-    workers: int | None = None
-    device: str | None = None
-    ray: str | None = None
-
-    @classmethod
-    def parse(cls, **given: Any) -> "Options":
-        """Options from what a user typed or passed, such as `time="5m"` and `set=["width=16"]`."""
-        values = {name: value for name, value in given.items() if value is not None}
-        for name, parser in _PARSERS.items():
-            if name in values:
-                values[name] = parser(values[name])
-        for name, least in _LEAST.items():
-            if name in values and not (isinstance(values[name], Integral) and values[name] >= least):
-                raise ShoalError(f"{flag(name)} must be a whole number, {least} or more; not {values[name]!r}.")
-        values.update({name: int(values[name]) for name in _LEAST if name in values})
-        if "ray" in values and values.get("device") != "cpu":
-            values.pop("device", None)  # each of the cluster's workers uses the GPU that it is given
-        if "time" not in values and "trials" not in values:
-            values.update({"trials": DEFAULT_TRIALS} if "epochs" in values else {"time": DEFAULT_SECONDS})
-        return cls(**values)
-
-    def lasting(self) -> dict[str, Any]:
-        """The options that must stay the same when a run is resumed, as JSON holds them."""
-        lasting = {name: value for name, value in asdict(self).items() if name not in MAY_CHANGE}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in lasting.items()}
-
-    def budget(self) -> dict[str, float | None]:
-        return {"time": self.time, "trials": self.trials, "epochs": self.epochs}
-
-    def exceeds(self, finished: Mapping[str, Any]) -> bool:
-        """Whether this budget asks for more than a finished run has had, by its metrics.json.
-
-        An amount that the run was not given is held against what it has used. Epochs count only against epochs.
-        """
-        given = finished["budget"]
-        had = {"time": given["time"] or finished["seconds"], "trials": given["trials"] or finished["trials"]}
-        had["epochs"] = given["epochs"] or math.inf
-        return any(amount and amount > had[name] for name, amount in self.budget().items())
 
 
 def flag(name: str) -> str:
@@ -167,17 +95,128 @@ def _parse_name(given: str) -> str:
     return str(given).strip().lower()
 
 
-_PARSERS: dict[str, Any] = {
-    "time": parse_duration,
-    "max_params": _parse_count,
-    "folds": _parse_folds,
-    "set": _parse_pins,
-    "ignore": _parse_values,
-    "group": _parse_group,
-    "rate": _parse_rate,
-    "nodata": _parse_nodata,
-    **dict.fromkeys(["target", "drop", "keep", "categorical"], _parse_columns),
-    **dict.fromkeys(["bones", "sheet", "order_by"], str),
-    **dict.fromkeys(["kind", "metric", "model", "swarm", "device", "problem"], _parse_name),
-}
-_LEAST = {"split_seed": 0, "seed": 0, "tile": 16, "max_params": 1, "trials": 1, "epochs": 1, "workers": 1}
+@dataclass(frozen=True)
+class Option:
+    help: str
+    metavar: str | None
+    parse: Callable[[Any], Any]
+    typed: Any = str  # on the command line
+    least: int | None = None  # of a whole number
+    panel: str = "Data"  # of --help
+    kind: str | None = None  # the only one that uses it
+    commands: Sequence[str] = ("inspect",)  # that take it, besides `fit`
+    may_change: bool = False  # when a run is resumed
+
+    def value_of(self, name: str, given: Any) -> Any:
+        value = self.parse(given)
+        if self.least is None:
+            return value
+        if not (isinstance(value, Integral) and int(value) >= self.least):
+            raise ShoalError(f"{flag(name)} must be a whole number, {self.least} or more; not {value!r}.")
+        return int(value)
+
+
+def _option(text: str, metavar: str | None, parse: Any = lambda given: given, default: Any = None, **more: Any) -> Any:
+    return field(default_factory=lambda: copy(default), metadata={"option": Option(text, metavar, parse, **more)})
+
+
+_READING, _ALL = ("inspect", "evaluate"), ("inspect", "evaluate", "predict")
+_images = partial(_option, panel="Images", kind="segmentation")
+_skeletons = partial(_option, panel="Skeletons", kind="skeleton")
+_tables = partial(_option, panel="Tables", kind="table")
+_video = partial(_option, panel="Video", kind="video", commands=())
+_search = partial(_option, panel="Search", commands=())
+_hardware = partial(_option, panel="Hardware", commands=(), may_change=True)
+
+
+def _columns(text: str) -> Any:
+    return _tables(text, "COLUMN", _parse_columns, typed=list[str], default=())
+
+
+@dataclass(frozen=True)
+class Options:
+    time: float | None = _search(
+        "For the whole command, like 90s or 2h. Default: 10m.", "TIME", parse_duration, panel="Options", may_change=True
+    )
+    kind: str | None = _option("The kind of data. By default it is recognised.", "KIND", _parse_name)
+    group: str | None = _option(
+        "The subject column; 'folder' for each file's folder; or 'none'.", "COLUMN", _parse_group, commands=_READING
+    )
+    folds: int | str | None = _option("Cross-validate the whole search: K or 'subject'.", "K", _parse_folds)
+    split_seed: int = _option("Draws another split.", "N", typed=int, least=0, default=0)
+    skip_bad: bool = _option(
+        "Go on without files that can't be used.", None, typed=bool, default=False, commands=_READING
+    )
+    ignore: Sequence[str] = _images(
+        "A mask value or '#RRGGBB' that is no class.",
+        "VALUE",
+        _parse_values,
+        typed=list[str],
+        default=(),
+        commands=_READING,
+    )
+    nodata: float | None = _images("A fill value that the images don't declare.", "VALUE", _parse_nodata, commands=_ALL)
+    tile: int | None = _images("The side of training and prediction tiles.", "PIXELS", typed=int, least=16)
+    bones: str | None = _skeletons("Your own bones: two joints a line.", "FILE", str, typed=Path)
+    rate: float | None = _skeletons("Frames a second, for files that give none.", "HZ", _parse_rate, commands=_ALL)
+    target: Sequence[str] = _columns("The column to predict; several, if numbers.")
+    problem: str | None = _tables("regression or classification.", "NAME", _parse_name)
+    drop: Sequence[str] = _columns("A column to leave out.")
+    keep: Sequence[str] = _columns("A column to use, though it looks like an ID.")
+    categorical: Sequence[str] = _columns("A column of codes, and not amounts.")
+    sheet: str | None = _tables("The worksheet to read.", "NAME", str, commands=_ALL)
+    order_by: str | None = _tables("Test on the latest rows by this column; or 'none'.", "COLUMN", str)
+    show_frames: bool = _video(
+        "Put frames, and so faces, in the report.", None, typed=bool, default=False, may_change=True
+    )
+    metric: str | None = _search("What to optimise, such as mean_iou.", "NAME", _parse_name, commands=("evaluate",))
+    model: str | None = _search("The family of networks.", "NAME", _parse_name)
+    swarm: str | None = _search("pso, eoa, afsa, tpe or random.", "NAME", _parse_name)
+    set: Mapping[str, str] = _search(
+        "Pin a setting: a value, LOW..HIGH or A,B.", "NAME=VALUE", _parse_pins, typed=list[str], default={}
+    )
+    published: bool = _search("The paper's method alone.", None, typed=bool, default=False)
+    max_params: int | None = _search("A cap on the model's size, like 500k.", "N", _parse_count, least=1)
+    seed: int = _search("Seeds the search. It does not move the split.", "N", typed=int, least=0, default=0)
+    trials: int | None = _search(
+        "In place of --time, for a run that repeats exactly.", "N", typed=int, least=1, may_change=True
+    )
+    epochs: int | None = _search("The length of a trial, with --trials.", "N", typed=int, least=1, may_change=True)
+    workers: int | None = _hardware("Trials to train at once.", "N", typed=int, least=1)
+    device: str | None = _hardware(
+        "cpu, cuda, cuda:N or mps. By default the fastest.", "NAME", _parse_name, commands=("evaluate", "predict")
+    )
+    ray: str | None = _hardware("Train on a running Ray cluster.", "ADDRESS")
+
+    @classmethod
+    def parse(cls, **given: Any) -> "Options":
+        """Options from what a user typed or passed, such as `time="5m"` and `set=["width=16"]`."""
+        if strangers := [name for name in given if name not in DECLARED]:
+            raise unknown("option", strangers[0], list(DECLARED))
+        values = {name: DECLARED[name].value_of(name, value) for name, value in given.items() if value is not None}
+        if "ray" in values and values.get("device") != "cpu":
+            values.pop("device", None)  # each of the cluster's workers uses the GPU that it is given
+        if "time" not in values and "trials" not in values:
+            values.update({"trials": DEFAULT_TRIALS} if "epochs" in values else {"time": DEFAULT_SECONDS})
+        return cls(**values)
+
+    def lasting(self) -> dict[str, Any]:
+        """The options that must stay the same when a run is resumed, as JSON holds them."""
+        lasting = {name: value for name, value in asdict(self).items() if not DECLARED[name].may_change}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in lasting.items()}
+
+    def budget(self) -> dict[str, float | None]:
+        return {"time": self.time, "trials": self.trials, "epochs": self.epochs}
+
+    def exceeds(self, finished: Mapping[str, Any]) -> bool:
+        """Whether this budget asks for more than a finished run has had, by its metrics.json.
+
+        An amount that the run was not given is held against what it has used. Epochs count only against epochs.
+        """
+        given = finished["budget"]
+        had = {"time": given["time"] or finished["seconds"], "trials": given["trials"] or finished["trials"]}
+        had["epochs"] = given["epochs"] or math.inf
+        return any(amount and amount > had[name] for name, amount in self.budget().items())
+
+
+DECLARED: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(Options)}

@@ -50,9 +50,9 @@ class Progress:
             yield result
 
     def too_little_time(self, what: str, needed: float) -> ShoalError:
-        left = clock_face(max(0.0, self.seconds_left())) if self.seconds_left else "no time"
+        left = format_duration(max(0.0, self.seconds_left())) if self.seconds_left else "no time"
         return ShoalError(
-            f"{what} takes about {clock_face(needed)} here, and {left} is left. "
+            f"{what} takes about {format_duration(needed)} here, and {left} is left. "
             f"Run the same command with a longer --time, such as --time {int(3 * needed / 60) + 2}m."
         )
 
@@ -64,7 +64,7 @@ class Progress:
         return dict(self._spent)
 
     def line(self) -> str:
-        left = f"{clock_face(max(0.0, self.seconds_left()))} left" if self.seconds_left else ""
+        left = f"{format_duration(max(0.0, self.seconds_left()))} left" if self.seconds_left else ""
         return " | ".join(part for part in (left, self.phase, self.detail) if part)
 
 
@@ -119,13 +119,13 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
-def figure(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     """A score or a count. A small error keeps three digits."""
     if value is None or isinstance(value, int):
         return "-" if value is None else f"{value:,}"
     return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:,.3f}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
-def clock_face(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"

@@ -1,7 +1,5 @@
 """Untidy folders, as a new user would bring them."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -61,9 +59,3 @@ def test_a_manifest_with_a_target_is_told_that_its_files_are_not_read(tmp_path):
     rows = [f"{name},{name[:4]},{np.sin(number)}" for number, name in enumerate(names)]
     (tmp_path / "labels.csv").write_text("\n".join(["path,gait,age", *rows]))
     assert "Its files are not read" in " ".join(shoal.inspect(tmp_path, target="gait").notes)
-
-
-@pytest.mark.parametrize("kind", ["segmentation", "skeleton", "video", "table"])
-def test_evaluating_on_nothing_gets_a_message(tmp_path, kind):
-    with pytest.raises(ShoalError):
-        shoal.evaluate(Path(__file__).parents[1] / f"run/format1_{kind}", tmp_path)

@@ -12,11 +12,11 @@ from scenes import GRID, black_and_white, grid_at, save, scene, write_geotiff, w
 
 import shoal
 from shoal import ShoalError
-from shoal.data.images.coding import IGNORED
-from shoal.data.images.dataset import read_images
-from shoal.data.images.opening import open_raster
-from shoal.data.images.pairs import find_images
-from shoal.data.images.rasters import Window
+from shoal.data.segmentation.coding import IGNORED
+from shoal.data.segmentation.dataset import read_images
+from shoal.data.segmentation.formats import open_raster
+from shoal.data.segmentation.pairs import find_images
+from shoal.data.segmentation.rasters import Window
 from shoal.options import Options
 from shoal.progress import Progress
 
@@ -185,7 +185,7 @@ def test_training_files_in_other_units_that_nothing_declares_are_named(tmp_path)
 
 
 def test_a_training_file_with_other_pixels_is_resampled(tmp_path, monkeypatch):
-    monkeypatch.setattr("shoal.data.images.scan.RESAMPLED_AT_ONCE", 4000)
+    monkeypatch.setattr("shoal.data.segmentation.scan.RESAMPLED_AT_ONCE", 4000)
     folder = write_maps(tmp_path / "data")
     for part, values in zip(("images", "masks"), scene(0), strict=True):
         fine = values.astype(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
@@ -362,7 +362,7 @@ def test_labelme_folders_are_read_by_the_names_of_their_classes(tmp_path):
         save(paletted(water, [BLACK, RED]), folder / "label.png")
         (folder / "label_names.txt").write_text(f"_background_\n{'pond' if number % 2 else 'shadow'}\n")
     _, _, labels = read(tmp_path / "data")
-    assert shoal.inspect(tmp_path / "data").task.classes == ["_background_", "pond", "shadow"]
+    assert shoal.inspect(tmp_path / "data").task.target.classes == ["_background_", "pond", "shadow"]
     np.testing.assert_array_equal(labels["1_json/img"], scene(1)[1])
     np.testing.assert_array_equal(labels["2_json/img"], scene(2)[1] * 2)
 

@@ -8,8 +8,8 @@ from scenes import GRID, black_and_white, grid_at, save, scene, write_geotiff, w
 
 import shoal
 from shoal import ShoalError
-from shoal.data.images.coding import IGNORED
-from shoal.data.images.dataset import read_images
+from shoal.data.segmentation.coding import IGNORED
+from shoal.data.segmentation.dataset import read_images
 from shoal.options import Options
 from shoal.progress import Progress
 

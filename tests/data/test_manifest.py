@@ -1,8 +1,8 @@
 import pytest
 
 from shoal import ShoalError
-from shoal.data.images.pairs import find_pairs
 from shoal.data.labelled import list_labelled
+from shoal.data.segmentation.pairs import find_pairs
 
 CLEAN = "path,mask,patient,split\nimages/a.png,masks/a.png,Zoë,train\nimages/b.png,masks/b.png,007,test\n"
 SAVED_AS = {

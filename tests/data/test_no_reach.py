@@ -12,7 +12,7 @@ from scenes import run_shoal, scene, write_geotiff, write_manifest
 
 import shoal
 from shoal import ShoalError
-from shoal.data.skeletons.formats import read_recording
+from shoal.data.skeleton.formats import read_recording
 from shoal.data.video.decoding import read_footage
 
 
@@ -69,7 +69,7 @@ def test_a_picture_with_a_world_file_cannot_name_a_remote_source(data, server, s
 
 
 def test_a_world_file_and_a_true_mask_file_still_count(tmp_path):
-    from shoal.data.images.opening import open_raster
+    from shoal.data.segmentation.formats import open_raster
 
     path = write_geotiff(tmp_path / "a.tif", scene(0)[0], transform=None, crs=None)
     (tmp_path / "a.tfw").write_text("10\n0\n0\n-10\n505\n995\n")

@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose
 
 import shoal
 from shoal import ShoalError
-from shoal.data.skeletons import c3d_process
-from shoal.data.skeletons.body import infer_body
-from shoal.data.skeletons.formats import read_recording, recording_of_array
-from shoal.data.skeletons.layouts import LAYOUTS
-from shoal.data.skeletons.recording import Recording
+from shoal.data.skeleton import c3d_process
+from shoal.data.skeleton.body import infer_body
+from shoal.data.skeleton.formats import read_recording, recording_of_array
+from shoal.data.skeleton.joints import LAYOUTS
+from shoal.data.skeleton.recording import Recording
 from shoal.tasks.skeleton.demo import walk
 
 KINECT = LAYOUTS[0].joints

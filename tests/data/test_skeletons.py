@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from shoal import ShoalError
-from shoal.data.skeletons.body import infer_body
-from shoal.data.skeletons.formats import read_recording
-from shoal.data.skeletons.layouts import LAYOUTS
-from shoal.data.skeletons.recording import Recording
+from shoal.data.skeleton.body import infer_body
+from shoal.data.skeleton.formats import read_recording
+from shoal.data.skeleton.joints import LAYOUTS
+from shoal.data.skeleton.recording import Recording, filled
 from shoal.tasks.skeleton.demo import walk
+from shoal.tasks.skeleton.model import normalised
 
 WALKS = [walk("normal", np.random.default_rng(seed)).round(4) for seed in range(8)]
 CLIP = WALKS[0][:5]
@@ -85,7 +86,7 @@ def test_reads_real_files_and_knows_their_layout(real_data, pattern, shape, layo
     assert recordings[0].values.shape == (shape[0] or len(recordings[0].values), *shape[1:])
     body = infer_body(recordings, None)
     assert layout in body.layout
-    assert np.abs(body.normalised(body.positions(recordings[0], ""))).max() < 50
+    assert np.abs(normalised(filled(body.positions(recordings[0], ""), body.bones), body)).max() < 50
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: layout.name)
@@ -130,6 +131,9 @@ def test_missing_and_corrupt_joints_are_bridged(junk):
     spoiled[np.random.default_rng(0).random(spoiled.shape[:2]) < 0.2] = junk
     spoiled[[0, -1]] = junk
     spoiled[9, 3] = 400.0
-    mended, clean = (body.normalised(body.positions(Recording.of_array(v), "")) for v in (spoiled, WALKS[0][1:-1]))
+    mended, clean = (
+        normalised(filled(body.positions(Recording.of_array(v), ""), body.bones), body)
+        for v in (spoiled, WALKS[0][1:-1])
+    )
     assert np.abs(mended - clean).mean() < 0.004
     assert np.abs(mended - clean).max() < 0.15

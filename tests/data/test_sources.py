@@ -347,7 +347,7 @@ def test_a_split_that_is_all_train_trains_on_everything_and_gives_no_score(tmp_p
     run = shoal.fit(visits(rng, split="Train"), target="y", out=tmp_path, trials=1, epochs=1)
     assert np.isnan(run.score)
     assert (run.metrics["test"]["rmse"], run.metrics["interval"]) == (None, None)
-    assert len(shoal.load(run).tensors()["members.0.network.centres"]) == 400
+    assert len(shoal.load(run).network.state_dict()["members.0.network.centres"]) == 400
     assert "No test score" in capsys.readouterr().out
     assert "No test score" in (tmp_path / "report.html").read_text()
 

@@ -12,9 +12,9 @@ from openpyxl import Workbook
 
 import shoal
 from shoal import ShoalError
-from shoal.data.tables import read_table
-from shoal.data.tabular.columns import read_column
-from shoal.data.tabular.sheet import read_sheet
+from shoal.data.spreadsheets import read_table
+from shoal.data.table.columns import read_column
+from shoal.data.table.sheet import read_sheet
 from shoal.progress import Progress
 
 QUICK = {"trials": 1, "epochs": 1, "quiet": True, "target": "y"}
@@ -177,7 +177,7 @@ def test_cells_that_equal_the_targets_name_do_not_make_a_header(tmp_path):
 )
 def test_labels_keep_what_tells_them_apart_and_nothing_else(tmp_path, labels, classes):
     frame = pd.DataFrame({"x": Y, "y": np.resize(labels, 60)})
-    assert read(saved(tmp_path, frame.to_csv(index=False))).classes == classes
+    assert read(saved(tmp_path, frame.to_csv(index=False))).target.classes == classes
 
 
 def test_na_among_longer_codes_gets_a_question(tmp_path):
@@ -206,7 +206,7 @@ def test_many_small_classes_get_their_true_reason_and_an_option():
     frame = pd.DataFrame({"x": np.sin(range(599)), "y": [f"k{row % 300}" for row in range(599)]})
     with pytest.raises(ShoalError, match=r"300 different values in 599 rows.*--problem classification"):
         read(frame)
-    assert len(read(frame, problem="classification").classes) == 300
+    assert len(read(frame, problem="classification").target.classes) == 300
 
 
 def test_a_count_that_the_target_follows_gets_a_question():

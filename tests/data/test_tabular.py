@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import shoal
 from shoal import ShoalError
-from shoal.data.tabular.columns import read_column
-from shoal.data.tabular.numbers import Spelling
+from shoal.data.table.columns import read_column
+from shoal.data.table.numbers import Spelling
 
 ROWS = [
     f"{1000.5 + 7 * (n % 11)},{n * 37 % 23 / 8},{('Zoë', 'b', 'c')[n % 3]},2021-03-{n % 28 + 1:02},{n * n % 17 + 0.25}"
@@ -167,7 +167,7 @@ def test_a_last_row_that_is_graded_average_is_no_total(tmp_path):
 
 def test_rows_without_a_target_are_left_out_and_none_is_a_class():
     inspection = inspected(FRAME.assign(strength=["NA", "", *["None", "mild"] * 19]))
-    assert (inspection.task.classes, len(inspection.task.samples)) == (["None", "mild"], 38)
+    assert (inspection.task.target.classes, len(inspection.task.samples)) == (["None", "mild"], 38)
     assert "2 row(s) without a target" in str(inspection)
 
 

@@ -9,8 +9,9 @@ from PIL import Image
 
 from shoal.data.video.decoding import Footage, read_footage
 from shoal.data.video.motion import Motion
-from shoal.data.video.signer import HANDS, signer_of
+from shoal.data.video.signer import HANDS
 from shoal.errors import BadFile
+from shoal.tasks.video.model import clip_from
 
 CODECS = {"mp4": "libx264", "mov": "libx264", "mkv": "libx264", "avi": "libx264", "webm": "libvpx"}
 
@@ -155,9 +156,9 @@ def test_a_lost_hand_keeps_its_shape_and_follows_the_wrist():
     joints = np.random.default_rng(0).uniform(0, 200, (1, 75, 3)).repeat(5, axis=0)
     joints[:, 11], joints[:, 12] = (150, 100, 7), (50, 100, 9)
     joints[0], joints[:, 33:54], joints[2, 54:], joints[2, 16] = np.nan, np.nan, np.nan, (300, 100, 5)
-    frames = signer_of({"joints": joints, "rate": 10}).frames
+    frames = clip_from({"joints": joints, "rate": 10}).frames
     right = frames[:, HANDS[1]]
     assert (len(frames), np.isfinite(frames).all()) == (4, True)
     np.testing.assert_allclose(right[1, 0], (2, 0, 0))
     np.testing.assert_allclose(right[1] - right[1, 0], right[0] - right[0, 0], atol=1e-6)
-    assert signer_of({"joints": joints[:1], "rate": 10}) is None
+    assert clip_from({"joints": joints[:1], "rate": 10}) is None

@@ -4,8 +4,7 @@ from literal import literal_layer
 
 from shoal.nets import SBGCLSTM
 from shoal.nets.fuzzy import FuzzyHead, kernel_clusters
-from shoal.nets.graph import Graph
-from shoal.nets.graph_lstm import GraphLSTM, JointAttention
+from shoal.nets.graph import Graph, GraphLSTM, JointAttention
 
 BONES = [(0, 1), (1, 2), (2, 3), (2, 4)]  # joint 2 is the centre
 

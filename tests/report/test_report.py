@@ -19,7 +19,7 @@ RNG = np.random.default_rng(0)
 BRIEF = {"trials": 1, "epochs": 1, "quiet": True}
 
 
-def exhibits(run):
+def figures(run):
     return {one["title"]: one for one in json.loads((run.path / "evidence.json").read_text())["exhibits"]}
 
 
@@ -41,7 +41,7 @@ def test_two_classes_get_the_scores_that_scikit_learn_gives(tmp_path):
     frame = pd.DataFrame({"x": RNG.normal(ill), "z": RNG.random(600), "state": np.where(ill, "ill", "well")})
     run = shoal.fit(frame, target="state", metric="accuracy", out=tmp_path / "run", **BRIEF)
     tested = pd.read_csv(run.path / "test_predictions.csv")
-    counts, shown = confusion_matrix(tested.truth, tested.prediction), exhibits(run)
+    counts, shown = confusion_matrix(tested.truth, tested.prediction), figures(run)
     area = roc_auc_score(tested.truth == "ill", shoal.load(run).predict_proba(frame.iloc[tested.row])[:, 0])
     assert dict(shown["Sensitivity and specificity"]["rows"]) == pytest.approx(
         {
@@ -62,7 +62,7 @@ def test_amounts_get_their_plots_and_the_reports_command_repeats_the_run(tmp_pat
     options = {"target": "y", "drop": "it's b", "set": {"spread": (1, 2)}, "seed": 3, **BRIEF, "trials": 5}
     run = shoal.fit(tmp_path / "my table.csv", out=tmp_path / "run", **options)
     tested = pd.read_csv(run.path / "test_predictions.csv")
-    assert exhibits(run)["Residuals"]["axes"]["true - predicted"] == pytest.approx(
+    assert figures(run)["Residuals"]["axes"]["true - predicted"] == pytest.approx(
         list(tested.truth - tested.prediction)
     )
     assert run.metrics["trivial"]["rmse"] == pytest.approx(
@@ -76,7 +76,7 @@ def test_amounts_get_their_plots_and_the_reports_command_repeats_the_run(tmp_pat
 
 def test_masks_are_shown_over_their_images_and_pixels_get_a_curve(trained):
     run, _ = trained
-    shown = exhibits(run)
+    shown = figures(run)
     assert [len(shown[f"The {rank} mask"]["pictures"]) for rank in ("best", "typical", "worst")] == [3, 3, 3]
     assert sum(count for *_, count in shown["Confusion matrix"]["cells"]) == 4 * 32 * 32
     assert dict(shown["Sensitivity and specificity"]["rows"])["area under the ROC curve"] > 0.95
@@ -87,7 +87,7 @@ def test_masks_are_shown_over_their_images_and_pixels_get_a_curve(trained):
 
 def test_attention_is_drawn_on_an_upright_skeleton_and_over_time(tmp_path):
     write_walks(tmp_path / "data")
-    shown = exhibits(shoal.fit(tmp_path / "data", out=tmp_path / "run", set={"width": 16}, **BRIEF))
+    shown = figures(shoal.fit(tmp_path / "data", out=tmp_path / "run", set={"width": 16}, **BRIEF))
     body = shown["Attention on the skeleton"]
     places = dict(zip(body["joints"], body["places"], strict=True))
     assert places["head"][1] > places["pelvis"][1] > places["left_foot"][1]

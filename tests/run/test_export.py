@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,21 +9,20 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-from scenes import QUICK, run_shoal, scene, write_set
+from scenes import QUICK, run_shoal, saved_in_format_1, scene, write_set
 
 import shoal
 from shoal import ShoalError
 from shoal.data.video.landmarks import Landmarks
-from shoal.data.video.signer import signer_of
 from shoal.nets import Ensemble
 from shoal.run.saved_model import stage_model
 from shoal.tasks.skeleton.demo import walk
 from shoal.tasks.skeleton.demo import write_demo as write_walks
+from shoal.tasks.video.config import INCEPTION
 from shoal.tasks.video.demo import gesture
 from shoal.tasks.video.features import Features, Weights
-from shoal.tasks.video.model import VideoModel, build
+from shoal.tasks.video.model import VideoModel, backbone_tensors, clip_from, described
 from shoal.tasks.video.space import feature_space, frame_architecture, landmark_space, sign_architecture
-from shoal.tasks.video.wishes import INCEPTION
 from shoal.training.hardware import Hardware
 
 pytestmark = pytest.mark.slow
@@ -34,18 +32,33 @@ RNG = np.random.default_rng(0)
 
 
 def fixture(kind, tmp_path):
-    return shutil.copytree(Path(__file__).parent / f"format1_{kind}", tmp_path / kind)
+    return saved_in_format_1(kind, tmp_path) / "run/model"
+
+
+def staged(spec, networks, folder, **tensors):
+    return stage_model(spec, {**Ensemble(networks).state_dict(), **tensors}, folder)
+
+
+def joined(models, folder):
+    spec = {**models[0].spec, "members": [model.spec["members"][0] for model in models]}
+    return staged(spec, [model.network.members[0] for model in models], folder)
+
+
+def untrained(members, reader, folder):
+    classes = {"classes": list("abc"), "class_weights": [1, 1, 1]}
+    spec = {"kind": "video", "members": members, "reading": described(reader), **classes}
+    return staged(spec, [VideoModel.build(spec, one) for one in members], folder, **backbone_tensors(reader))
 
 
 def holds(run, inputs, expected):
     """At a batch of one, and of all."""
     path = shoal.export(run)
     session = onnxruntime.InferenceSession(path)
-    described = json.loads(path.with_suffix(".json").read_text())["onnx"]
-    assert [(port["name"], port["shape"]) for port in described["inputs"]] == [
+    graph = json.loads(path.with_suffix(".json").read_text())["onnx"]
+    assert [(port["name"], port["shape"]) for port in graph["inputs"]] == [
         (i.name, i.shape) for i in session.get_inputs()
     ]
-    assert described["before"] and str(Path(shoal.__file__).parent).encode() not in path.read_bytes()
+    assert graph["before"] and str(Path(shoal.__file__).parent).encode() not in path.read_bytes()
     for count in (1, len(expected)):
         answers = session.run(None, {name: values[:count] for name, values in inputs.items()})[0]
         np.testing.assert_allclose(answers, expected[:count], atol=1e-4, rtol=0)
@@ -76,16 +89,14 @@ def test_an_ensemble_of_pretrained_encoders(pretrained, tmp_path):
         shoal.load(shoal.fit(data, out=tmp_path / name, **{**options, "set": {"encoder": name, "downscale": 1 + n}}))
         for n, name in enumerate(pretrained)
     ]
-    network = Ensemble([model.network.members[0] for model in models])
-    both = replace(models[0], network=network, architectures=[model.architectures[0] for model in models])
+    both = shoal.load(run := joined(models, tmp_path))
     inputs = inputs_of(both, [scene(number)[0] for number in range(3)])
-    expected = network(torch.from_numpy(inputs["pixels"])).detach().numpy()
-    holds(stage_model(both, "segmentation", "mean_iou", tmp_path), inputs, expected)
+    holds(run, inputs, both.network(torch.from_numpy(inputs["pixels"])).detach().numpy())
 
 
 @pytest.mark.parametrize("published", [False, True])
 def test_sbgc_lstm_takes_raw_joints_in_any_units(tmp_path, published, monkeypatch):
-    monkeypatch.setattr("shoal.tasks.sequences.trainer.RULES_AT_STEP", 2)
+    monkeypatch.setattr("shoal.tasks.sequence.trainer.RULES_AT_STEP", 2)
     run = fixture("skeleton", tmp_path)
     if published:
         write_walks(tmp_path / "data")
@@ -115,23 +126,27 @@ def test_inception_and_its_bilstm(pretrained, tmp_path, published):
     reader = Features(Weights.pretrained(INCEPTION, not published, CPU), 4, 112)
     clips = [np.array(gesture(name, RNG)) for name in ("raise", "wave")]
     member = frame_architecture(feature_space(4, {}, published).defaults(), 2048 if published else 2320)
-    model = VideoModel(Ensemble([build(member, 3)]).eval(), list("abc"), CPU, [member], reader)
-    holds(stage_model(model, "video", "accuracy", tmp_path), inputs_of(model, clips), model.predict_proba(clips))
+    model = shoal.load(run := untrained([member], reader, tmp_path))
+    model.reader.weights.hardware = CPU
+    holds(run, inputs_of(model, clips), model.predict_proba(clips))
 
 
 def test_both_networks_on_landmarks(tmp_path, monkeypatch):
     space = landmark_space({"frames": "8", "graph_width": "16"})
     members = [sign_architecture(space.with_defaults({"family": name}).defaults()) for name in ("bilstm", "sbgc-lstm")]
-    model = VideoModel(Ensemble([build(one, 3) for one in members]).eval(), list("abc"), CPU, members, Landmarks(8))
-    monkeypatch.setattr(VideoModel, "clip_of", lambda _, name: signer_of(found[name]))
+    model = shoal.load(run := untrained(members, Landmarks(8), tmp_path))
+    monkeypatch.setattr(VideoModel, "clip_of", lambda _, name: clip_from(found[name]))
     found = {name: {"joints": RNG.uniform(0, 200, (9, 75, 3)), "rate": 10} for name in "xyz"}
     inputs = inputs_of(model, list(found))
     inputs["joints"] = inputs["joints"] * 80 + np.array([160, 90, 0], dtype=np.float32)  # in pixels again
-    holds(stage_model(model, "video", "accuracy", tmp_path), inputs, model.predict_proba(list(found)))
+    holds(run, inputs, model.predict_proba(list(found)))
 
 
 def test_an_ensemble_of_all_three_table_networks(tmp_path):
-    run = fixture("table", tmp_path)
+    data = saved_in_format_1("table", tmp_path) / "data"
+    options = {"target": "strength", "trials": 1, "epochs": 2, "quiet": True}
+    runs = [shoal.fit(data, out=tmp_path / name, model=name, **options) for name in ("wavelet", "sbgc-lstm")]
+    run = joined([shoal.load(one) for one in (*runs, data.parent / "run")], tmp_path)
     rows = pd.DataFrame(
         {"age": [3, 40, None], "noise": [None, 1, 0], "day": "2021-05-17", "site": ["East", "south", ""]}
     )
@@ -165,6 +180,6 @@ def test_a_graph_that_answers_otherwise_is_not_written(tmp_path, monkeypatch):
 
 
 def test_a_network_that_cannot_be_converted_gets_a_message(tmp_path, monkeypatch):
-    monkeypatch.setattr("shoal.nets.tabular._bend", lambda z: torch.special.zeta(z, z))
+    monkeypatch.setattr("shoal.nets.table._bend", lambda z: torch.special.zeta(z, z))
     with pytest.raises(ShoalError, match=r"can't convert .*zeta"):
         shoal.export(fixture("table", tmp_path))

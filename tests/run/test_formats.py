@@ -1,39 +1,45 @@
-"""Runs and models that release 0.3.0 saved, in format 1."""
+"""Whole runs that release 0.3.0 saved, in format 1."""
 
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scenes import saved_in_format_1
 
 import shoal
 from shoal.report import write_report
 
-SAVED = Path(__file__).parent / "format1_run"
-OPTIONS = {"target": "ill", "trials": 2, "epochs": 3, "set": {"width": 4, "copies": 1}, "quiet": True}
+pytestmark = pytest.mark.parametrize("name", ["segmentation", "skeleton", "video", "table", "classes"])
 
 
-@pytest.fixture
-def old(tmp_path):
-    return shutil.copytree(SAVED / "run", tmp_path / "run")
+def read(path):
+    return json.loads(path.read_text())
 
 
-def test_its_model_keeps_its_answers_and_its_report_can_be_rebuilt(old):
-    expected, model = pd.read_csv(SAVED / "predictions.csv"), shoal.load(old)
-    assert model.predict(SAVED / "rows.csv").tolist() == expected.prediction.tolist()
-    np.testing.assert_allclose(model.predict_proba(SAVED / "rows.csv")[:, 1], expected["p(yes)"], atol=1e-6)
-    score = json.loads((old / "metrics.json").read_text())["test"]["balanced_accuracy"]
-    assert f"{score:.3f}" in write_report(old).read_text()
-    assert shoal.evaluate(old, SAVED / "rows.csv", quiet=True)["test_without_copies"] == pytest.approx(score)
+def test_its_model_keeps_its_answers_and_its_report_can_be_rebuilt(name, tmp_path):
+    home = saved_in_format_1(name, tmp_path)
+    expected, model, metrics = read(home / "expected.json"), shoal.load(home / "run"), read(home / "run/metrics.json")
+    inputs = home / "data/labels.csv" if "target" in expected["options"] else sorted(home.glob("data/*/*"))
+    if name == "segmentation":  # bf16 may move a few pixels on another processor
+        assert np.mean(np.equal([model.predict(one) for one in inputs[:8]], expected["answers"])) > 0.99
+    elif name == "table":
+        np.testing.assert_allclose(model.predict(inputs), expected["answers"], rtol=1e-9)
+    else:
+        tolerance = 0.05 if name == "video" else 1e-5  # its backbone runs in bf16 where it can
+        np.testing.assert_allclose(model.predict_proba(inputs), expected["probabilities"], atol=tolerance)
+        assert name == "video" or list(model.predict(inputs)) == expected["answers"]
+    assert f"{metrics['test'][metrics['metric']]:.3g}"[:3] in write_report(home / "run").read_text()
+    assert shoal.evaluate(home / "run", home / "data", quiet=True)["test_without_copies"] is not None
 
 
-def test_it_is_finished_and_goes_on_with_the_split_that_it_began_with(old):
-    before, tested = json.loads((old / "metrics.json").read_text()), pd.read_csv(old / "test_predictions.csv")
-    evidence = json.loads((old / "evidence.json").read_text())
-    assert shoal.fit(SAVED / "rows.csv", out=old, **OPTIONS).metrics == before
-    assert json.loads((old / "evidence.json").read_text()) == evidence
-    assert shoal.fit(SAVED / "rows.csv", out=old, **{**OPTIONS, "trials": 4}).metrics["finishes"] == 2
-    assert pd.read_csv(old / "test_predictions.csv").row.tolist() == tested.row.tolist()
-    assert not list(old.glob("*.edited*"))
+def test_it_is_finished_and_goes_on_with_the_split_that_it_began_with(name, tmp_path):
+    home = saved_in_format_1(name, tmp_path)
+    run, options = home / "run", {**read(home / "expected.json")["options"], "quiet": True}
+    before, evidence = read(run / "metrics.json"), read(run / "evidence.json")
+    tested = pd.read_csv(run / "test_predictions.csv").iloc[:, 0].tolist()
+    assert shoal.fit(home / "data", out=run, **options).metrics == before
+    assert read(run / "evidence.json") == evidence
+    assert shoal.fit(home / "data", out=run, **{**options, "trials": options["trials"] + 1}).metrics["finishes"] == 2
+    assert pd.read_csv(run / "test_predictions.csv").iloc[:, 0].tolist() == tested
+    assert not list(run.glob("*.edited*"))

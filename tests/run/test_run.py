@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import optuna
@@ -38,11 +37,6 @@ def test_a_moved_run_predicts_the_same_without_its_data(data, tmp_path):
     before = shoal.load(run).predict(scene(50)[0])
     shutil.rmtree(data)
     np.testing.assert_array_equal(shoal.load(run.path.rename(tmp_path / "moved")).predict(scene(50)[0]), before)
-
-
-def test_a_model_saved_in_format_1_still_opens():
-    image, water = scene(50)
-    assert (shoal.load(Path(__file__).parent / "format1_segmentation").predict(image) == water * 255).mean() > 0.95
 
 
 def test_no_choice_reads_the_test_set_and_the_seed_does_not_move_it(data, tmp_path):

@@ -4,35 +4,35 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from shoal.search.evidence import interval
-from shoal.tasks.labels import Labels
-from shoal.tasks.segmentation.task import SegmentationTask
-from shoal.tasks.table.amounts import MAE, RMSE, Amounts
+from shoal.targets.classes import Classes
+from shoal.targets.masks import Masks
+from shoal.targets.metrics import interval, records
+from shoal.targets.regression import MAE, RMSE, Regression
 
 REPEATS = 400
 
 
 @pytest.fixture(autouse=True)
 def fewer_draws(monkeypatch):
-    monkeypatch.setattr("shoal.search.evidence.DRAWS", 600)
+    monkeypatch.setattr("shoal.targets.metrics.DRAWS", 600)
 
 
 def coverage(metric, draw):
-    """`draw(rng, times)` gives the tallies and the units of a test set, or of one that many times as large."""
+    """`draw(rng, times)` gives the statistics and the units of a test set, or of one that many times as large."""
     rng = np.random.default_rng(0)
     true = metric.score(draw(rng, 5000)[0])
     bounds = np.array([interval(metric, *draw(rng, 1)) for _ in range(REPEATS)])
     return np.mean((bounds[:, 0] <= true) & (true <= bounds[:, 1]))
 
 
-def label_tallies(truth, right):
-    return np.column_stack([truth, np.where(right, truth, -1), np.zeros(len(truth))])
+def label_statistics(truth, right):
+    return records(truth=truth, prediction=np.where(right, truth, -1))
 
 
 def rare(counts, recalls):
     def draw(rng, times):
         truth = np.repeat(np.arange(len(counts)), np.multiply(counts, times))
-        return label_tallies(truth, rng.random(len(truth)) < np.array(recalls)[truth]), np.arange(len(truth))
+        return label_statistics(truth, rng.random(len(truth)) < np.array(recalls)[truth]), np.arange(len(truth))
 
     return draw
 
@@ -41,7 +41,7 @@ def people(count, one_label, skill):
     def draw(rng, times):
         units = np.repeat(np.arange(count * times), 30)
         truth = units % 2 if one_label else np.arange(len(units)) % 5
-        return label_tallies(truth, rng.random(len(units)) < skill(rng, count * times)[units]), units
+        return label_statistics(truth, rng.random(len(units)) < skill(rng, count * times)[units]), units
 
     return draw
 
@@ -50,7 +50,7 @@ def mostly_right(rng, count):
     return np.where(rng.random(count) < 0.85, 0.99, 0.05)
 
 
-@pytest.mark.parametrize("metric", Labels.metrics, ids=lambda metric: metric.name)
+@pytest.mark.parametrize("metric", Classes.metrics, ids=lambda metric: metric.name)
 @pytest.mark.parametrize(
     "draw",
     [
@@ -67,7 +67,7 @@ def test_labels_with_rare_classes_few_subjects_or_one_label_a_subject(metric, dr
     assert coverage(metric, draw) >= 0.92
 
 
-@pytest.mark.parametrize("metric", SegmentationTask.metrics, ids=lambda metric: metric.name)
+@pytest.mark.parametrize("metric", Masks.metrics, ids=lambda metric: metric.name)
 @pytest.mark.parametrize(("scenes", "flooded"), [(3, 0.3), (10, 0.3), (20, 0.03), (70, 0.01)])
 def test_masks_with_few_scenes_or_a_rare_class(metric, scenes, flooded):
     def draw(rng, times):
@@ -75,7 +75,8 @@ def test_masks_with_few_scenes_or_a_rare_class(metric, scenes, flooded):
         water = rng.beta(0.5, 0.5 / flooded - 0.5, count)
         found, false = water * rng.beta(4, 1.5, count), (1 - water) * rng.beta(0.5, 3 / flooded, count)
         dry = [1 - water - false, 1 - water, 1 - found - false]
-        return 1e4 * np.transpose([dry, [found, water, found + false]]), np.arange(count)
+        hits, truth, predicted = 1e4 * np.stack([dry, [found, water, found + false]], axis=-1)
+        return records(hits=hits, truth=truth, predicted=predicted), np.arange(count)
 
     assert coverage(metric, draw) >= 0.92
 
@@ -93,12 +94,12 @@ def amounts(errors, units, each):
         guess = 2 * rng.normal(size=units * times)[unit]
         scale = np.exp(0.4 * rng.normal(size=units * times))[unit] if each > 1 else 1.0
         truth = guess + scale * ERRORS[errors](rng, len(unit))
-        return Amounts(["y"], truth[:, None]).tallies(np.arange(len(unit)), guess[:, None]), unit
+        return records(truth=truth[:, None], prediction=guess[:, None]), unit
 
     return draw
 
 
-@pytest.mark.parametrize("metric", Amounts.metrics, ids=lambda metric: metric.name)
+@pytest.mark.parametrize("metric", Regression.metrics, ids=lambda metric: metric.name)
 @pytest.mark.parametrize(
     "case",
     [("normal", 20, 1), ("laplace", 20, 1), ("lognormal", 60, 1), ("normal", 3, 20), ("laplace", 6, 20)],
@@ -114,12 +115,12 @@ def test_twenty_rows_cannot_show_a_very_long_tail():
 
 @pytest.mark.parametrize(("right", "count"), [(6, 6), (17, 20), (800, 1000)])
 def test_for_right_and_wrong_answers_it_is_no_wider_than_the_exact_interval(monkeypatch, right, count):
-    monkeypatch.setattr("shoal.search.evidence.DRAWS", 20_000)
-    tallies = label_tallies(np.zeros(count), np.arange(count) < right)
-    assert interval(Labels.metrics[1], tallies, np.arange(count)) == pytest.approx(
+    monkeypatch.setattr("shoal.targets.metrics.DRAWS", 20_000)
+    statistics = label_statistics(np.zeros(count, int), np.arange(count) < right)
+    assert interval(Classes.metrics[1], statistics, np.arange(count)) == pytest.approx(
         binomtest(right, count).proportion_ci(), abs=0.01
     )
 
 
 def test_one_subject_gives_no_interval():
-    assert interval(Labels.metrics[0], label_tallies(np.arange(3), True), np.zeros(3, int)) is None
+    assert interval(Classes.metrics[0], label_statistics(np.arange(3), True), np.zeros(3, int)) is None

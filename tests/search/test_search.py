@@ -16,15 +16,22 @@ from shoal.search.checkpoints import Checkpoints
 from shoal.search.context import Context
 from shoal.search.contract import Outcome, Size, Work
 from shoal.search.coordinator import Coordinator
-from shoal.search.evidence import Metric
 from shoal.search.executors import InProcess
 from shoal.search.final import Finisher
 from shoal.search.ledger import Ledger
 from shoal.search.proposer import Proposer
 from shoal.search.space import SearchSpace, Setting
 from shoal.search.trials import Trials
+from shoal.targets.metrics import Metric
 
-LOSS = Metric("loss", "loss", lambda sums: sums[:, 0] / sums[:, 1], extremes=None, higher_is_better=False)
+LOSS = Metric(
+    "loss",
+    "loss",
+    lambda values, _: values,
+    lambda sums: sums[:, 0] / sums[:, 1],
+    extremes=None,
+    higher_is_better=False,
+)
 SPACE = SearchSpace({"x": Setting(Real(0, 1), 0.8), "size": Setting(Real(1, 1000, log=True), 1.0)})
 KNOWN = np.arange(50)
 SPLIT = Split(tuple(Fold(KNOWN[k != KNOWN % 5], KNOWN[k == KNOWN % 5]) for k in range(5)), KNOWN, np.arange(50, 60))
@@ -51,10 +58,10 @@ class Toy:
         seconds = max(0.0, min(job.goal - job.done.epochs, job.pause_after))
         self.time += seconds
         done = job.done.epochs + seconds
-        tallies = self.tallies([(job.settings, done)], job.fold.validation) if len(job.fold.validation) else None
-        return Outcome(json.dumps(done).encode(), Work(done, done), done >= job.goal - 1e-9, tallies, 0.0)
+        statistics = self.statistics([(job.settings, done)], job.fold.validation) if len(job.fold.validation) else None
+        return Outcome(json.dumps(done).encode(), Work(done, done), done >= job.goal - 1e-9, statistics, 0.0)
 
-    def tallies(self, members, samples):
+    def statistics(self, members, samples):
         errors = [
             self.noise * np.random.default_rng(int((s["x"] + s["size"]) * 1e9)).standard_normal(60) for s, _ in members
         ]
@@ -62,7 +69,9 @@ class Toy:
         return np.column_stack([loss + np.mean(errors, axis=0)[samples] ** 2, np.ones(len(samples))])
 
     def assess(self, members, fold):
-        return self.tallies([(member.settings, json.loads(member.checkpoint)) for member in members], fold.validation)
+        return self.statistics(
+            [(member.settings, json.loads(member.checkpoint)) for member in members], fold.validation
+        )
 
     def size(self, settings):
         return Size(round(100 * settings["size"]), settings["size"])
@@ -139,7 +148,7 @@ def test_starts_from_the_default_and_prunes(tmp_path, swarm):
 @pytest.mark.parametrize("swarm", ["pso", "eoa", "afsa"])
 def test_a_swarm_finds_better_than_random_draws_in_five_dimensions(tmp_path, monkeypatch, swarm):
     class Bowl(Toy):
-        def tallies(self, members, samples):
+        def statistics(self, members, samples):
             loss = np.mean([sum((settings[name] - 0.3) ** 2 for name in "abcde") for settings, _ in members])
             return np.tile([loss, 1.0], (len(samples), 1))
 
@@ -153,7 +162,7 @@ def test_of_two_curves_that_cross_the_one_that_ends_better_wins(tmp_path, monkey
     class Crossing(Toy):
         """A larger network starts slower and ends lower; the curves cross at 10 epochs."""
 
-        def tallies(self, members, samples):
+        def statistics(self, members, samples):
             loss = np.mean([(1 + 5.5 * (s["size"] > 1)) / (1 + done) + 0.5 * (s["size"] == 1) for s, done in members])
             return np.tile([loss, 1.0], (len(samples), 1))
 
@@ -172,7 +181,7 @@ def test_the_published_method_prunes_nothing_and_keeps_one_network(tmp_path):
 
 def test_a_gain_within_the_noise_does_not_unseat_the_default(tmp_path):
     class Lucky(Toy):
-        def tallies(self, members, samples):
+        def statistics(self, members, samples):
             swing = (members[0][0]["x"] != 0.8) * (np.resize([1.0, -1.0], len(samples)) - 0.05)
             return np.column_stack([5 + swing, np.ones(len(samples))])
 
@@ -184,7 +193,7 @@ def test_a_gain_within_the_noise_does_not_unseat_the_default(tmp_path):
 @pytest.mark.parametrize(("seconds", "unseated"), [(60, False), (1000, True)])
 def test_a_glimpse_needs_stronger_evidence_to_unseat_the_default(tmp_path, seconds, unseated):
     class Slight(Toy):
-        def tallies(self, members, samples):
+        def statistics(self, members, samples):
             swing = (members[0][0]["x"] != 0.8) * (np.resize([1.0, -1.0], len(samples)) - 0.6)
             return np.column_stack([5 + swing, np.ones(len(samples))])
 
@@ -209,7 +218,7 @@ def test_a_tie_in_accuracy_is_enough_for_an_ensemble_if_time_is_to_spare(
     tmp_path, monkeypatch, is_share, seconds, alone
 ):
     monkeypatch.setitem(globals(), "LOSS", replace(LOSS, is_share=is_share))
-    monkeypatch.setattr(Toy, "tallies", lambda self, members, samples: np.ones((len(samples), 2)))
+    monkeypatch.setattr(Toy, "statistics", lambda self, members, samples: np.ones((len(samples), 2)))
     verdict, _ = search(tmp_path, Toy(), Budget(seconds, trials=6))
     assert (len(verdict.members) == 1) == alone
 

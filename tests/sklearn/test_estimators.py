@@ -11,8 +11,8 @@ from shoal.nets import RBFNetwork
 from shoal.nets.rbf import BASES, activations
 from shoal.nets.wavelet import WAVELETS, WaveletNetwork
 from shoal.sklearn import RBFClassifier, RBFRegressor, WaveletClassifier, WaveletRegressor
-from shoal.tasks.table import rbf_solver
-from shoal.tasks.table.examples import Examples
+from shoal.solvers import rbf as rbf_solver
+from shoal.solvers.examples import Examples
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-2, 2, (150, 2))
@@ -115,11 +115,20 @@ def test_diamond_units_follow_thresholds_better_than_round_ones():
 
 
 @pytest.mark.parametrize("centres", [2000, 140])
-def test_a_row_that_comes_again_gets_its_own_answer_only_where_repeats_agree(centres):
+def test_neither_copied_nor_remeasured_rows_make_it_fit_the_noise(centres):
     rng = np.random.default_rng(2)
     own, twice = Y + rng.normal(size=150), np.r_[:150, :60]
     copied = RBFRegressor(max_centres=centres).fit(X[twice], own[twice])
     remeasured = RBFRegressor(max_centres=centres).fit(X[twice], Y[twice] + rng.normal(size=210))
-    assert np.median(abs(copied.predict(X) - own)) < 1e-6
     assert np.abs(copied.predict(X + 0.01) - Y).mean() < 0.45
     assert np.abs(remeasured.predict(X) - Y).mean() < 0.45
+
+
+@pytest.mark.parametrize(("levels", "noise"), [(3, 0.3), (3, 0), (40, 0.3)])
+def test_a_few_settings_that_are_measured_again_and_again_get_their_own_means(levels, noise):
+    rng = np.random.default_rng(0)
+    settings, means, codes = np.eye(levels), 10 * rng.normal(size=levels), np.arange(20 * levels) % levels
+    model = RBFRegressor().fit(settings[codes], means[codes] + noise * rng.normal(size=len(codes)))
+    np.testing.assert_allclose(model.predict(settings), means, atol=0.3)
+    labels = np.arange(levels) % 3 == 0
+    assert RBFClassifier().fit(settings[codes], labels[codes]).predict(settings).tolist() == labels.tolist()

@@ -13,7 +13,7 @@ from torch import nn
 
 import shoal
 from shoal import ShoalError
-from shoal.data.images.rasters import Raster
+from shoal.data.segmentation.rasters import Raster
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.run.inspection import inspect_data
@@ -213,7 +213,7 @@ def test_images_that_share_a_batch_get_their_own_masks_and_warnings(trained, tmp
 def default_flips(data, home):
     found = inspect_data(data, Options.parse(set={"encoder": "none"}), home, Progress())
     ready = found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress())
-    return found.task.space(ready, found.splits[0].final).defaults()["flips"]
+    return ready.space(found.splits[0].final).defaults()["flips"]
 
 
 @pytest.mark.parametrize(("corners", "flips"), [((2, 2), "all"), ((1, 2), "horizontal"), ((2, 1), "none")])

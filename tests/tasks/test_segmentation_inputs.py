@@ -1,19 +1,18 @@
 """A model remembers what its images declared, and new ones are converted to that, or refused."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 import rasterio
 from PIL import Image
 from rasterio.rpc import RPC
-from scenes import GRID, QUICK, black_and_white, grid_at, save, scene, write_geotiff
+from scenes import GRID, QUICK, black_and_white, grid_at, save, saved_in_format_1, scene, write_geotiff
 
 import shoal
 from shoal import ShoalError
 from shoal.progress import Progress
-from shoal.tasks.contract import Request
+from shoal.tasks.model import Request
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:Use `@` matmul")
 
@@ -173,7 +172,7 @@ def test_rpcs_reach_the_prediction(model, tmp_path):
 
 
 def test_a_model_that_saved_no_declarations_is_given_stored_values_by_position(tmp_path):
-    folder = Path(__file__).parents[1] / "run/format1_segmentation"
+    folder = saved_in_format_1("segmentation", tmp_path) / "run/model"
     assert "declared" not in json.loads((folder / "model.json").read_text())["layout"]
     declared = {"descriptions": ["B8", "B4", "B3"], "scales": [0.01] * 3, "offsets": [-1] * 3}
     path = write_geotiff(tmp_path / "a.tif", scene(0)[0], declared=declared)

@@ -1,20 +1,21 @@
 import csv
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import recordings as write
 import torch
+from scenes import saved_in_format_1
 
 import shoal
 from shoal import ShoalError
 from shoal.data.sequences import Clips
-from shoal.data.skeletons.layouts import LAYOUTS
+from shoal.data.skeleton.joints import LAYOUTS
+from shoal.nets.preprocessing import windows
 from shoal.progress import Progress
 from shoal.search.ledger import read_trials
-from shoal.tasks.contract import Request
-from shoal.tasks.sequences.sampling import windows
+from shoal.tasks.model import Request
+from shoal.tasks.sequence.model import extents_of
 from shoal.tasks.skeleton.demo import walk, write_demo
 from shoal.tasks.skeleton.trainer import augmented
 
@@ -89,17 +90,13 @@ def test_answers_stay_finite_for_holes_and_single_frames(walks):
         model.predict(LIMP[:, :7])
 
 
-def test_a_model_saved_in_format_1_still_opens():
-    assert shoal.load(Path(__file__).parents[1] / "run/format1_skeleton").predict(LIMP) == "limp_left"
-
-
 def doubled(values):
     """The same movement at twice the rate."""
     return np.insert(values, range(1, len(values)), (values[1:] + values[:-1]) / 2, axis=0)
 
 
 def test_an_older_model_reads_files_as_it_learned_them(tmp_path):
-    model = shoal.load(Path(__file__).parents[1] / "run/format1_skeleton")
+    model = shoal.load(saved_in_format_1("skeleton", tmp_path) / "run")
     expected, names = model.predict_proba(LIMP), [f"j{joint}" for joint in range(20)]
     np.testing.assert_allclose(model.predict_proba(write.wide(tmp_path / "a", LIMP, names, 120)), expected, atol=1e-6)
     hidden = np.dstack([LIMP, np.zeros(LIMP.shape[:2])])
@@ -154,9 +151,8 @@ def test_resampling_keeps_a_walks_speed():
         np.float32
     )
     clips = Clips(frames, (2, 2), np.array([31, 121]), np.array([30.0, 30.0]))
-    x, seconds = windows(
-        clips, torch.from_numpy(clips.frames), np.arange(2), 8, np.array([1.0, 0.5]), np.array([0.0, 1.0])
-    )
+    spans, places = torch.tensor([[[1.0], [0.5]], [[0.0], [1.0]]], dtype=torch.float64)
+    x, seconds = windows(torch.from_numpy(clips.frames), extents_of(clips, np.arange(2)), 8, spans, places)
     torch.testing.assert_close(x.diff(dim=1) / seconds[:, None, None, None], torch.full((2, 7, 2, 2), 30.0))
 
 
@@ -179,7 +175,7 @@ def test_seven_joints_and_the_users_bones_train_from_class_folders(tmp_path):
 
 
 def test_the_published_network_starts_its_fuzzy_rules(tmp_path, monkeypatch):
-    monkeypatch.setattr("shoal.tasks.sequences.trainer.RULES_AT_STEP", 2)
+    monkeypatch.setattr("shoal.tasks.sequence.trainer.RULES_AT_STEP", 2)
     run = shoal.fit(class_folders(tmp_path / "data"), out=tmp_path / "run", published=True, **{**QUICK, "epochs": 4})
     network = shoal.load(run).network.members[0].network
     assert not network.residual
@@ -218,7 +214,7 @@ def test_a_class_folder_may_be_a_link(tmp_path):
             np.save(tmp_path / folder / f"{number}.npy", walk(folder.split("/")[1], rng))
     (tmp_path / "walks/limp_left").symlink_to(tmp_path / "elsewhere/limp_left")
     (tmp_path / "elsewhere/limp_left/back").symlink_to(tmp_path / "walks")
-    assert shoal.inspect(tmp_path / "walks").task.labels.counts == {"limp_left": 4, "normal": 4, "slow": 4}
+    assert shoal.inspect(tmp_path / "walks").task.target.counts == {"limp_left": 4, "normal": 4, "slow": 4}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 import csv
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -68,7 +67,7 @@ def test_the_fish_swarm_tries_both_families_and_learns_numbers_categories_and_da
 def test_every_network_learns(tmp_path, options):
     run = shoal.fit(mixes(300), target="strength", out=tmp_path / "run", **{**QUICK, **options})
     assert run.metrics["test"]["r2"] > (0.5 if "published" in options else 0.8)  # with no ridge, it fits the noise too
-    assert {member["family"] for member in shoal.load(run).architectures} == {options["model"]}
+    assert {member["family"] for member in shoal.load(run).spec["members"]} == {options["model"]}
 
 
 def test_predict_reproduces_the_test_and_evaluate_knows_the_training_rows(fitted, tmp_path):
@@ -101,12 +100,6 @@ def test_columns_are_found_by_name_and_a_missing_one_is_refused(fitted):
 def test_a_new_category_or_other_units_are_named_and_still_predicted(fitted, change, said):
     with pytest.warns(UserWarning, match=said):
         assert np.isfinite(shoal.load(fitted[0]).predict(NEW.assign(**change))).all()
-
-
-def test_a_model_saved_in_format_1_still_opens():
-    model = shoal.load(Path(__file__).parents[1] / "run/format1_table")
-    assert {member["family"] for member in model.architectures} == {"rbf", "wavelet", "sbgc-lstm"}
-    assert np.abs(model.predict(NEW) - NEW.strength).mean() < 1
 
 
 def test_nothing_is_learned_from_test_rows(tmp_path):
@@ -229,7 +222,7 @@ def test_probabilities_are_true_shares_under_every_metric(tmp_path, model, metri
 
 def test_peoples_rows_stay_out_of_the_model_and_other_rows_are_declared(tmp_path):
     def holds_rows(run):
-        return any(name.endswith("centres") for name in shoal.load(run).tensors())
+        return any(name.endswith("centres") for name in shoal.load(run).network.state_dict())
 
     frame, options = patients(), {**QUICK, "target": "ill", "trials": 4, "epochs": 2}
     private = shoal.fit(frame.assign(patient=range(400)), out=tmp_path / "private", **options)
@@ -258,7 +251,7 @@ def test_a_solve_that_the_budget_cannot_hold_is_not_begun(tmp_path):
     assert run.metrics["winners"][0]["settings"]["family"] == "wavelet"
 
 
-def test_a_rows_tally_does_not_grow_with_the_classes(tmp_path):
+def test_a_rows_record_does_not_grow_with_the_classes(tmp_path):
     frame = pd.DataFrame({"x": np.sin(range(3000)), "y": [f"c{row % 300}" for row in range(3000)]})
     shoal.fit(frame, target="y", model="wavelet", out=tmp_path, **{**QUICK, "epochs": 1})
-    assert {np.load(path).shape[1:] for path in tmp_path.rglob("*.npy")} == {(3,)}
+    assert {np.load(path)[0].nbytes for path in tmp_path.rglob("*.npy")} == {24}

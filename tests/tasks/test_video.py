@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,10 +16,10 @@ from shoal.data.video.landmarks import Landmarks
 from shoal.data.video.signer import hands_seen
 from shoal.progress import Progress
 from shoal.tasks.video import extraction
+from shoal.tasks.video.config import INCEPTION
 from shoal.tasks.video.demo import gesture, write_clip, write_demo
 from shoal.tasks.video.feature_route import FeatureRoute
 from shoal.tasks.video.features import Features, Weights
-from shoal.tasks.video.wishes import INCEPTION
 from shoal.training.hardware import Hardware
 
 QUICK = {"trials": 1, "epochs": 1, "quiet": True}
@@ -86,10 +85,6 @@ def test_predict_reproduces_the_test_from_raw_clips_and_lists_the_likeliest(gest
         shares = sorted((float(share) for column, share in row.items() if column.startswith("p(")), reverse=True)
         assert [float(row[f"top{place}_p"]) for place in (1, 2, 3)] == shares[:3]
     assert not list((tmp_path / "cold").rglob("*.npz"))
-
-
-def test_a_model_saved_in_format_1_still_opens():
-    assert shoal.load(Path(__file__).parents[1] / "run/format1_video").predict(WAVE) == "wave"
 
 
 def test_features_are_computed_once_across_runs_renames_and_interruptions(

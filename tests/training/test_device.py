@@ -8,34 +8,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from shoal.options import Options
-from shoal.progress import Progress
-from shoal.run.inspection import inspect_data
 from shoal.search.contract import Job, Member, Work
-from shoal.tasks import kind_named
-from shoal.tasks.contract import Setup
 from shoal.training.hardware import Hardware
-
-NETWORKS = {
-    "unet": ("segmentation", {"encoder": "none", "zoom": 0.2}),
-    "sbgc-lstm": ("skeleton", {"mirror": True, "head": "fuzzy"}),
-    "bilstm": ("video", {"backbone": "scratch", "pixels": 32}),
-    "wavelet": ("table", {"family": "wavelet"}),
-    "columns": ("table", {"family": "sbgc-lstm"}),
-}
-
-
-@pytest.fixture(scope="module", params=NETWORKS)
-def prepared(request, tmp_path_factory):
-    (kind, pins), home = NETWORKS[request.param], tmp_path_factory.mktemp("device")
-    kind_named(kind).write_demo(home / "data")
-    options = Options.parse(set=pins, device="cpu", epochs=1, target=kind_named(kind).DEMO_OPTIONS.get("target"))
-    found = inspect_data(home / "data", options, home, Progress())
-    ready, fold = (
-        found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress()),
-        found.splits[0].folds[0],
-    )
-    return ready.trainer, found.task.space(ready, fold.train).defaults(), fold
 
 
 def moved(trainer, hardware):
@@ -68,10 +42,10 @@ def test_no_step_makes_the_host_wait(prepared, fits, monkeypatch):
     trainer = moved(trainer, meta)
     if fits and hasattr(trainer, "stored"):
         trainer.stored = trainer.stored.to("meta")
-    lesson = trainer.lesson(settings, fold.train, 0, fresh=False)
-    meta.place(lesson.network)
+    spec = trainer.training_spec(settings, fold.train, 0, fresh=False)
+    meta.place(spec.network)
     with Waits() as waits:
-        loss = lesson.loss(0, np.random.default_rng(0))
+        loss = spec.loss(0, np.random.default_rng(0))
         loss.backward()
     assert (loss.is_meta, waits.found) == (True, [])
 
@@ -82,4 +56,5 @@ def test_what_a_gpu_trains_answers_the_same_on_the_cpu(prepared):
     gpu = moved(trainer, replace(Hardware.choose("cuda"), bf16=trainer.hardware.bf16))
     outcome = gpu.advance(Job(settings, 0, fold, None, Work(), "epochs", 5))
     on_cpu = trainer.assess([Member(settings, outcome.checkpoint)], fold)
-    assert np.abs(on_cpu - outcome.tallies).sum() < 0.05 * np.abs(on_cpu).sum()
+    for field in on_cpu.dtype.names:
+        assert np.abs(on_cpu[field] - outcome.statistics[field]).sum() <= 0.05 * np.abs(on_cpu[field]).sum()

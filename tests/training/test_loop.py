@@ -4,7 +4,7 @@ from torch import nn
 
 from shoal import ShoalError
 from shoal.training.hardware import Hardware
-from shoal.training.loop import Diverged, Lesson, Training, averaged_weights
+from shoal.training.loop import Diverged, Training, TrainingSpec, averaged_weights
 
 CPU = Hardware.choose("cpu")
 
@@ -17,11 +17,11 @@ def line_fitting(scale=1.0):
         x = torch.tensor(rng.standard_normal((32, 1)), dtype=torch.float32)
         return scale * ((network(x) - 3 * x) ** 2).mean()
 
-    return Lesson(network, loss, learning_rate=0.02, weight_decay=0.01)
+    return TrainingSpec(network, loss, learning_rate=0.02, weight_decay=0.01)
 
 
-def train(steps, checkpoint=None, lesson=None):
-    training = Training(lesson or line_fitting(), CPU, seed=0, checkpoint=checkpoint)
+def train(steps, checkpoint=None, spec=None):
+    training = Training(spec or line_fitting(), CPU, seed=0, checkpoint=checkpoint)
     training.run(lambda done, _: 1.0 if done < steps else None)
     return training.checkpoint()
 
@@ -39,13 +39,13 @@ def test_going_on_from_checkpoints_equals_never_stopping():
 
 def test_divergence_is_an_error():
     with pytest.raises(Diverged):
-        train(3, lesson=line_fitting(scale=float("inf")))
+        train(3, spec=line_fitting(scale=float("inf")))
 
 
 def test_the_callers_random_state_is_left_alone():
-    lesson = line_fitting()
+    spec = line_fitting()
     before = torch.get_rng_state()
-    train(3, lesson=lesson)
+    train(3, spec=spec)
     assert torch.equal(torch.get_rng_state(), before)
 
 

@@ -5,9 +5,7 @@ import io
 import os
 import sys
 
-from shoal import clock
-
-STARTED = clock.now()  # a budget counts from here
+from shoal import clock  # noqa: F401  (it starts the budget)
 
 
 def main() -> None:

@@ -3,16 +3,18 @@
 import shlex
 import signal
 import tempfile
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from shoal import __version__
-from shoal.cli import STARTED
-from shoal.options import Options
+from shoal.clock import STARTED
+from shoal.options import DECLARED, Options, flag
 from shoal.progress import display, printable
 from shoal.signals import Stopped
+from shoal.version import __version__
 
 app = typer.Typer(
     help="Labelled data and a time budget in; a swarm-designed network and an honest test score out.",
@@ -22,33 +24,22 @@ app = typer.Typer(
 )
 
 
-def _option(panel: str, text: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
-
-
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder of labelled data, a manifest or a table.")]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
-Kind = Annotated[str | None, _option("Data", "The kind of data. By default it is recognised.", "KIND")]
-Group = Annotated[
-    str | None, _option("Data", "The subject column; 'folder' for each file's folder; or 'none'.", "COLUMN")
-]
-Folds = Annotated[str | None, _option("Data", "Cross-validate the whole search: K or 'subject'.", "K")]
-SplitSeed = Annotated[int, _option("Data", "Draws another split.", "N")]
-SkipBad = Annotated[bool, _option("Data", "Go on without files that can't be used.", None, "--skip-bad")]
-Ignore = Annotated[list[str] | None, _option("Images", "A mask value or '#RRGGBB' that is no class.", "VALUE")]
-NoData = Annotated[float | None, _option("Images", "A fill value that the images don't declare.", "VALUE")]
-Tile = Annotated[int | None, _option("Images", "The side of training and prediction tiles.", "PIXELS")]
-Bones = Annotated[Path | None, _option("Skeletons", "Your own bones: two joints a line.", "FILE")]
-Rate = Annotated[str | None, _option("Skeletons", "Frames a second, for files that give none.", "HZ")]
-Target = Annotated[list[str] | None, _option("Tables", "The column to predict; several, if numbers.", "COLUMN")]
-Problem = Annotated[str | None, _option("Tables", "regression or classification.", "NAME")]
-Drop = Annotated[list[str] | None, _option("Tables", "A column to leave out.", "COLUMN")]
-Keep = Annotated[list[str] | None, _option("Tables", "A column to use, though it looks like an ID.", "COLUMN")]
-Categorical = Annotated[list[str] | None, _option("Tables", "A column of codes, and not amounts.", "COLUMN")]
-Sheet = Annotated[str | None, _option("Tables", "The worksheet to read.", "NAME")]
-OrderBy = Annotated[str | None, _option("Tables", "Test on the latest rows by this column; or 'none'.", "COLUMN")]
-MetricName = Annotated[str | None, _option("Search", "What to optimise, such as mean_iou.", "NAME", "--metric")]
-Device = Annotated[str | None, _option("Hardware", "cpu, cuda, cuda:N or mps. By default the fastest.", "NAME")]
+
+
+def _with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer, in place of `**options`, those that are declared for this command."""
+    *parameters, _ = signature(command).parameters.values()
+    for name, option in DECLARED.items():
+        if command.__name__ in ("fit", *option.commands):
+            shown = typer.Option(
+                flag(name), help=option.help, metavar=option.metavar, rich_help_panel=option.panel, show_default=False
+            )
+            typed = Annotated[option.typed | None, shown]  # type: ignore[name-defined]
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=typed))
+    vars(command)["__signature__"] = Signature(parameters)
+    return command
 
 
 def _print_version(asked: bool) -> None:
@@ -75,125 +66,57 @@ def demo(kind: Annotated[str, typer.Argument(metavar="KIND")] = "segmentation") 
     if home.exists():
         home = home.with_name(Path(tempfile.mkdtemp(prefix=f"{home.name}-", dir="runs")).name)
     print(f"Wrote {home / 'data'}: {task.write_demo(home / 'data')}", flush=True)
-    _fit(home / "data", home / "run", Options.parse(**task.DEMO_OPTIONS))
+    _fit(home / "data", home / "run", Options.parse(**task.demo_options))
 
 
 @app.command()
-def inspect(
-    data: Data,
-    kind: Kind = None,
-    group: Group = None,
-    folds: Folds = None,
-    split_seed: SplitSeed = 0,
-    skip_bad: SkipBad = False,
-    ignore: Ignore = None,
-    nodata: NoData = None,
-    tile: Tile = None,
-    bones: Bones = None,
-    rate: Rate = None,
-    target: Target = None,
-    problem: Problem = None,
-    drop: Drop = None,
-    keep: Keep = None,
-    categorical: Categorical = None,
-    sheet: Sheet = None,
-    order_by: OrderBy = None,
-) -> None:
+@_with_options
+def inspect(data: Data, **options: Any) -> None:
     """Show what was found, how it will be split, and every problem, without training."""
-    options = dict(locals())
     from shoal import api
 
-    print(printable(str(api.inspect(**options))))
+    print(printable(str(api.inspect(data, **options))))
 
 
 @app.command()
+@_with_options
 def fit(
     data: Data,
-    time: Annotated[
-        str | None, _option("Options", "For the whole command, like 90s or 2h. Default: 10m.", "TIME")
-    ] = None,
     out: Annotated[
-        Path | None, _option("Options", "The run folder. Default: runs/ and the data's name.", "RUN")
+        Path | None, typer.Option(help="The run folder. Default: runs/ and the data's name.", metavar="RUN")
     ] = None,
-    kind: Kind = None,
-    group: Group = None,
-    folds: Folds = None,
-    split_seed: SplitSeed = 0,
-    skip_bad: SkipBad = False,
-    ignore: Ignore = None,
-    nodata: NoData = None,
-    tile: Tile = None,
-    bones: Bones = None,
-    rate: Rate = None,
-    target: Target = None,
-    problem: Problem = None,
-    drop: Drop = None,
-    keep: Keep = None,
-    categorical: Categorical = None,
-    sheet: Sheet = None,
-    order_by: OrderBy = None,
-    show_frames: Annotated[
-        bool, _option("Video", "Put frames, and so faces, in the report.", None, "--show-frames")
-    ] = False,
-    metric: MetricName = None,
-    model: Annotated[str | None, _option("Search", "The family of networks.", "NAME")] = None,
-    swarm: Annotated[str | None, _option("Search", "pso, eoa, afsa, tpe or random.", "NAME")] = None,
-    set: Annotated[
-        list[str] | None, _option("Search", "Pin a setting: a value, LOW..HIGH or A,B.", "NAME=VALUE")
-    ] = None,
-    published: Annotated[bool, _option("Search", "The paper's method alone.", None, "--published")] = False,
-    max_params: Annotated[str | None, _option("Search", "A cap on the model's size, like 500k.", "N")] = None,
-    seed: Annotated[int, _option("Search", "Seeds the search. It does not move the split.", "N")] = 0,
-    trials: Annotated[int | None, _option("Search", "In place of --time, for a run that repeats exactly.", "N")] = None,
-    epochs: Annotated[int | None, _option("Search", "The length of a trial, with --trials.", "N")] = None,
-    workers: Annotated[int | None, _option("Hardware", "Trials to train at once.", "N")] = None,
-    device: Device = None,
-    ray: Annotated[str | None, _option("Hardware", "Train on a running Ray cluster.", "ADDRESS")] = None,
+    **options: Any,
 ) -> None:
     """Search for a network, train it and test it. The same command again resumes the run."""
-    options = {name: value for name, value in locals().items() if name not in ("data", "out")}
     _fit(data, out, Options.parse(**options))
 
 
 @app.command()
+@_with_options
 def predict(
     run: RunPath,
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, folders, a manifest or a table.")],
     out: Annotated[Path, typer.Option(help="Where the predictions go.", metavar="PATH")],
     top: Annotated[int | None, typer.Option(help="Also list the N likeliest labels.", metavar="N", min=1)] = None,
-    nodata: NoData = None,
-    rate: Rate = None,
-    sheet: Sheet = None,
-    device: Device = None,
+    **options: Any,
 ) -> None:
     """Apply a run's model to new inputs."""
     from shoal import api
-    from shoal.tasks.contract import Request
+    from shoal.tasks.model import Request
 
-    given = Options.parse(rate=rate, nodata=nodata)
-    request = Request(top, sheet, given.rate, given.nodata)
+    given = Options.parse(**options)
+    request = Request(top, given.sheet, given.rate, given.nodata)
     with display() as progress:
-        progress.say(api.load(run, device).predict_files(inputs, out, progress, request))
+        progress.say(api.load(run, given.device).predict_files(inputs, out, progress, request))
 
 
 @app.command()
-def evaluate(
-    run: RunPath,
-    data: Data,
-    group: Group = None,
-    skip_bad: SkipBad = False,
-    ignore: Ignore = None,
-    nodata: NoData = None,
-    rate: Rate = None,
-    sheet: Sheet = None,
-    metric: MetricName = None,
-    device: Device = None,
-) -> None:
+@_with_options
+def evaluate(run: RunPath, data: Data, **options: Any) -> None:
     """Score a run's model on new labelled data."""
-    options = dict(locals())
     from shoal import api
 
-    api.evaluate(**options)
+    api.evaluate(run, data, **options)
 
 
 @app.command()
@@ -224,7 +147,7 @@ def _fit(data: Path, out: Path | None, options: Options) -> None:
         raise typer.Exit(128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)) from None
     from shoal.tasks import kind_named
 
-    predictions = kind_named(run.metrics["kind"]).PREDICTIONS
+    predictions = kind_named(run.metrics["kind"]).predictions
     _say(f"Report: {run.path / 'report.html'}")
     _say("Next: " + shlex.join(["shoal", "predict", str(run.path), str(data), "--out", predictions]))
 

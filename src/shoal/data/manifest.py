@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from shoal.data.names import one_spelling
+from shoal.data.spreadsheets import SUFFIXES, column_key, read_parts, read_table, text_of
 from shoal.data.subjects import (
     BY_FOLDER,
     NO_GROUP,
@@ -17,7 +18,6 @@ from shoal.data.subjects import (
     subject_columns,
     subjects_in_paths,
 )
-from shoal.data.tables import SUFFIXES, column_key, read_parts, read_table, text_of
 from shoal.errors import ShoalError, listing, unknown
 
 PATH_COLUMNS = ("path", "image", "image_path", "file", "filename", "file_name", "filepath", "file_path")

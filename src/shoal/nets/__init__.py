@@ -5,8 +5,7 @@ from shoal.nets.ensemble import Ensemble
 from shoal.nets.movement import MovementClassifier
 from shoal.nets.rbf import RBFNetwork
 from shoal.nets.sbgc_lstm import SBGCLSTM
-from shoal.nets.segmenter import Segmenter
-from shoal.nets.unet import EncoderUNet, UNet
+from shoal.nets.unet import EncoderUNet, Segmenter, UNet
 from shoal.nets.wavelet import WaveletNetwork
 
 __all__ = [

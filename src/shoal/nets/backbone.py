@@ -72,7 +72,8 @@ class Backbone(nn.Module):
         copy = folded(self, (torch.arange(side * side * 3) % 251).view(1, side, side, 3))
         # Inception's second layer takes small differences of the first's outputs, which bf16 would round away.
         stem = list(takewhile(_is_conv_block, copy.network.children()))[:2] if bf16 else []
-        for block in copy.network.children() if stem else [copy.network] * bf16:
+        blocks = copy.network.children() if stem else [copy.network]
+        for block in blocks if bf16 else []:
             block.to(torch.float32 if block in stem else torch.bfloat16)
         if stem:
             stem[-1].register_forward_hook(lambda _, __, output: output.bfloat16())

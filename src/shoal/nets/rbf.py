@@ -48,13 +48,13 @@ def _city_blocks(x: Tensor, centres: Tensor) -> Tensor:
 class RBFNetwork(nn.Module):
     """y = sum_j weights_j basis(|(x - centres_j) / spreads|) + bias. It is solved for, and not trained.
 
-    A row that equals centre j also gets `recall_j`: the part of that centre's residual that would come again.
+    Only a network that was saved with a `recall` table has one. A row that equals centre j then also gets `recall_j`.
     """
 
     centres: Tensor
     spreads: Tensor
     weights: Tensor
-    recall: Tensor
+    recall: Tensor | None
     bias: Tensor
 
     def __init__(self, inputs: int, outputs: int, basis: str = "gaussian") -> None:
@@ -63,7 +63,7 @@ class RBFNetwork(nn.Module):
         shapes = {"centres": (1, inputs), "spreads": (inputs,), "weights": (1, outputs), "bias": (outputs,)}
         for name, shape in shapes.items():
             self.register_buffer(name, torch.ones(shape, dtype=torch.float64))
-        self.register_buffer("recall", torch.zeros_like(self.weights))
+        self.register_buffer("recall", None)
         self.register_load_state_dict_pre_hook(_take_the_saved_size)  # type: ignore[no-untyped-call]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -71,13 +71,12 @@ class RBFNetwork(nn.Module):
         origin = self.centres[0]  # distances are exact only near it
         x, centres = (x - origin) / self.spreads, (self.centres - origin) / self.spreads
         squares = squared_distances(x, centres)
-        recalled = (squares < SAME).to(x.dtype) @ self.recall
-        return activations(x, centres, self.basis, squares) @ self.weights + recalled + self.bias
+        outputs = activations(x, centres, self.basis, squares) @ self.weights + self.bias
+        return outputs if self.recall is None else outputs + (squares < SAME).to(x.dtype) @ self.recall
 
 
 def _take_the_saved_size(network: RBFNetwork, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     units = len(state[f"{prefix}centres"])
     network.centres = network.centres.new_empty(units, network.centres.shape[1])
     network.weights = network.weights.new_empty(units, network.weights.shape[1])
-    network.recall = torch.zeros_like(network.weights)
-    state.setdefault(f"{prefix}recall", network.recall)  # models saved by 0.2 have none
+    network.recall = torch.zeros_like(network.weights) if f"{prefix}recall" in state else None

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from shoal.nets.fuzzy import FuzzyHead
-from shoal.nets.graph import Graph
-from shoal.nets.graph_lstm import GraphLSTM, JointAttention
+from shoal.nets.graph import Graph, GraphLSTM, JointAttention
 
 
 class Reading(NamedTuple):

@@ -7,10 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shoal.files import read_json
 from shoal.outputs import run_output
-from shoal.progress import clock_face, figure
+from shoal.progress import format_duration, format_number
 from shoal.report import charts
-from shoal.report.scores import score_tables
-from shoal.report.search import command_of, search_exhibits, trial_rows, winner_table
+from shoal.report.sections import command_of, score_tables, search_figures, trial_rows, winner_table
 from shoal.run.folder import RunFolder
 from shoal.search.ledger import read_trials
 
@@ -21,13 +20,13 @@ def write_report(run: Path) -> Path:
     plan, trials = folder.read_plan(), read_trials(run / "study.db")
     metrics, evidence, clock = _if_saved(folder.metrics), _if_saved(folder.evidence), folder.read_clock()
     environment = Environment(loader=PackageLoader("shoal.report", "."), autoescape=True, undefined=StrictUndefined)
-    environment.filters.update(figure=figure, clock_face=clock_face, drawn=charts.drawn)
+    environment.filters.update(number=format_number, duration=format_duration, drawn=charts.drawn)
     page = environment.get_template("report.html.jinja").render(
         name=run.resolve().parent.name if run.resolve().name == "run" else run.resolve().name,
         plan=plan,
         metrics=metrics,
         evidence=[*score_tables(metrics), *evidence.get("exhibits", [])] if metrics else [],
-        search=search_exhibits(plan, metrics, trials, clock),
+        search=search_figures(plan, metrics, trials, clock),
         winners=winner_table(plan, metrics) if metrics else None,
         trials=trial_rows(plan, trials),
         command=command_of(plan, metrics),

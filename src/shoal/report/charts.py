@@ -1,4 +1,4 @@
-"""Draws exhibits as SVG pictures, at a width that a phone can show."""
+"""Draws figures as SVG pictures, at a width that a phone can show."""
 
 import base64
 import io
@@ -30,32 +30,32 @@ STYLE: Any = {
 LABELLED = 24  # classes, up to which a confusion matrix names them
 
 
-def drawn(exhibit: Saved) -> str:
+def drawn(figure: Saved) -> str:
     """As the address of an image, in which nothing can run."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # about glyphs that its font lacks
-        figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
-        _DRAWERS[exhibit["type"]](figure.add_subplot(), exhibit)
+        canvas = Figure(figsize=(WIDTH, 3.2), layout="constrained")
+        _DRAWERS[figure["type"]](canvas.add_subplot(), figure)
         buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        canvas.savefig(buffer, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def _plot(axes: Axes, exhibit: Saved) -> None:
-    (x_name, x), (y_name, y) = exhibit["axes"].items()
-    if exhibit["joined"]:
+def _plot(axes: Axes, figure: Saved) -> None:
+    (x_name, x), (y_name, y) = figure["axes"].items()
+    if figure["joined"]:
         axes.plot(x, y, color=INK, linewidth=2, clip_on=False)
     else:
         axes.plot(x, y, "o", color=INK, markersize=3.5, markeredgewidth=0, alpha=0.6 if len(x) < 400 else 0.3)
-    if exhibit["guide"] == "zero":
+    if figure["guide"] == "zero":
         axes.axhline(0, color=GREY, linewidth=1, linestyle="--")
     else:
         axes.plot(*[[min(x), max(x)]] * 2, color=GREY, linewidth=1, linestyle="--")
     axes.set(xlabel=_label(x_name, 50), ylabel=_label(y_name, 40))
 
 
-def _progress(axes: Axes, exhibit: Saved) -> None:
-    seconds, scores, complete = map(np.array, zip(*exhibit["trials"], strict=True))
-    sign = 1 if exhibit["higher_is_better"] else -1
+def _progress(axes: Axes, figure: Saved) -> None:
+    seconds, scores, complete = map(np.array, zip(*figure["trials"], strict=True))
+    sign = 1 if figure["higher_is_better"] else -1
     counted = complete if complete.any() else ~complete
     best = sign * np.maximum.accumulate(sign * scores[counted])
     axes.step([*seconds[counted], seconds[-1]], [*best, best[-1]], where="post", color=INK)
@@ -64,13 +64,13 @@ def _progress(axes: Axes, exhibit: Saved) -> None:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
-    axes.set(xlabel="seconds", ylabel=f"validation {exhibit['metric']}", xlim=(0, None))
+    axes.set(xlabel="seconds", ylabel=f"validation {figure['metric']}", xlim=(0, None))
 
 
-def _confusion(axes: Axes, exhibit: Saved) -> None:
-    classes = [_label(name, 14) for name in exhibit["classes"]]
+def _confusion(axes: Axes, figure: Saved) -> None:
+    classes = [_label(name, 14) for name in figure["classes"]]
     counts = np.zeros((len(classes),) * 2)
-    for truth, guess, count in exhibit["cells"]:
+    for truth, guess, count in figure["cells"]:
         counts[truth, guess] = count
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     _resize(axes, 2.6 if len(classes) < 4 else WIDTH)
@@ -82,19 +82,19 @@ def _confusion(axes: Axes, exhibit: Saved) -> None:
     slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len("".join(classes)) > 30 else {}
     axes.set_xticks(range(len(classes)), classes, **slanted)  # type: ignore[arg-type]
     axes.set_yticks(range(len(classes)), classes)
-    for truth, guess, count in exhibit["cells"]:
+    for truth, guess, count in figure["cells"]:
         text = f"{count:,}" if len(classes) < 4 or count < 1000 else f"{shares[truth, guess]:.0%}"
         colour = "white" if shares[truth, guess] > 0.55 else "black"
         axes.text(guess, truth, text, ha="center", va="center", color=colour, size=9 if len(classes) < 13 else 6)
 
 
-def _figure(axes: Axes, exhibit: Saved) -> None:
-    places, values = np.array(exhibit["places"]), np.array(exhibit["values"])
+def _body_map(axes: Axes, figure: Saved) -> None:
+    places, values = np.array(figure["places"]), np.array(figure["values"])
     _resize(axes, 3.8)
-    axes.add_collection(LineCollection(list(places[np.array(exhibit["bones"])]), colors=GREY, zorder=1))
-    sizes = (25 + 150 * values / (exhibit["top"] or 1)) * min(1.0, 30 / len(values))
+    axes.add_collection(LineCollection(list(places[np.array(figure["bones"])]), colors=GREY, zorder=1))
+    sizes = (25 + 150 * values / (figure["top"] or 1)) * min(1.0, 30 / len(values))
     dots = axes.scatter(
-        places[:, 0], places[:, 1], sizes, values, cmap="YlOrRd", vmin=0, vmax=exhibit["top"], edgecolors=GREY
+        places[:, 0], places[:, 1], sizes, values, cmap="YlOrRd", vmin=0, vmax=figure["top"], edgecolors=GREY
     )
     axes.figure.colorbar(dots, shrink=0.6)
     axes.set_aspect("equal", adjustable="datalim")
@@ -102,11 +102,11 @@ def _figure(axes: Axes, exhibit: Saved) -> None:
     axes.set_axis_off()
 
 
-def _timeline(axes: Axes, exhibit: Saved) -> None:
-    rows = [_label(name, 18) for name in exhibit["rows"]]
+def _timeline(axes: Axes, figure: Saved) -> None:
+    rows = [_label(name, 18) for name in figure["rows"]]
     _resize(axes, 0.8 + 0.14 * len(rows))
     extent = (0, 100, len(rows) - 0.5, -0.5)
-    image = axes.imshow(exhibit["values"], cmap="YlOrRd", aspect="auto", extent=extent, interpolation="nearest")
+    image = axes.imshow(figure["values"], cmap="YlOrRd", aspect="auto", extent=extent, interpolation="nearest")
     axes.figure.colorbar(image, shrink=0.6)
     axes.set_yticks(range(len(rows)), rows, size=8)
     axes.set_xlabel("% of the recording")
@@ -126,6 +126,6 @@ _DRAWERS: dict[str, Callable[[Axes, Saved], None]] = {
     "plot": _plot,
     "progress": _progress,
     "confusion": _confusion,
-    "figure": _figure,
+    "figure": _body_map,
     "timeline": _timeline,
 }

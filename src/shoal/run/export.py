@@ -11,17 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal.errors import ShoalError
-from shoal.files import write_json
+from shoal.files import read_json, write_json
 from shoal.outputs import run_output
 from shoal.run.saved_model import load_model, model_folder
-from shoal.tasks.contract import Graph
+from shoal.tasks.model import Graph
 
 TOLERANCE = 1e-4  # of a probability, or as a share of the largest amount
 
 
 def export_model(run: Path) -> Path:
-    model, spec = load_model(run, "cpu")
-    graph, folder = model.graph(), model_folder(run)
+    graph, folder = load_model(run, "cpu").graph(), model_folder(run)
     try:
         content = _converted(graph)
     except Exception as error:  # a backbone of the user's choice may hold an operator that ONNX lacks
@@ -30,7 +29,7 @@ def export_model(run: Path) -> Path:
     _check(graph, content)
     with run_output(folder / "model.onnx") as partial:
         partial.write_bytes(content)
-    write_json(folder / "model.json", {**spec, "onnx": _described(graph)})
+    write_json(folder / "model.json", {**read_json(folder / "model.json"), "onnx": _described(graph)})
     return folder / "model.onnx"
 
 

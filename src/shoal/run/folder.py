@@ -10,13 +10,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from shoal import __version__
 from shoal.data.cache import remove_cache
 from shoal.errors import ShoalError, listing
 from shoal.files import read_json
 from shoal.options import Options, flag
 from shoal.run import migrations
 from shoal.run.migrations import FORMAT
+from shoal.version import __version__
 
 LOCK = "shoal.lock"
 

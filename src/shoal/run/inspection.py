@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from shoal.data.samples import Indices
 from shoal.data.split import Split, make_split, outer_splits, weaknesses
@@ -15,7 +16,7 @@ from shoal.tasks.contract import Data, Task
 @dataclass(frozen=True)
 class Inspection:
     kind: str
-    task: Task
+    task: Task[Any, Any]
     splits: list[Split]  # one; with --folds, one a fold and then one for the model that is kept
     data_notes: list[str]
 
@@ -51,7 +52,7 @@ class Inspection:
 
 def inspect_data(data: Data, options: Options, cache: Path | None, progress: Progress) -> Inspection:
     kind = kind_of(data, options)
-    task = kind_named(kind).read(data, options, cache, progress)
+    task = kind_named(kind).read(data, options, cache, progress, None)
     notes = [*unused_options(kind, options), *task.notes]
     if options.folds is None:
         splits = [make_split(task.samples, options.split_seed)]

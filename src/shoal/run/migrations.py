@@ -1,21 +1,34 @@
 """Brings what an earlier release saved up to today's format. Nothing else knows the earlier formats."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal.files import read_json, write_array, write_json
 from shoal.outputs import sign
+from shoal.targets.metrics import Statistics, records
 
 FORMAT = 2
 
 
 def model_spec(spec: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 balanced the classes in training, so its likeliest class is its answer."""
+    """Format 1 balanced the classes in training, so its likeliest class is its answer.
+
+    It knew no fill values of images, and only the usual rate of recordings, which it took for whatever gave none.
+    """
     if spec["shoal_format"] > 1:
         return spec
-    return {**spec, "class_weights": [1.0] * len(spec["classes"])}
+    spec = {**spec, "class_weights": [1.0] * len(spec["classes"])}
+    if spec["kind"] == "segmentation":
+        from shoal.data.segmentation.surveys import certain_fills
+
+        spec["layout"] = {**spec["layout"], "fills": certain_fills(min(low for low, _ in spec["ranges"]))}
+    if spec["kind"] == "skeleton":
+        spec["rates"] = {"undeclared": spec["rate"]}
+    return spec
 
 
 def plan(saved: dict[str, Any], run: Path) -> dict[str, Any]:
@@ -36,24 +49,35 @@ def upgrade_run(run: Path) -> None:
     saved = read_json(run / "plan.json")
     if saved["shoal_format"] > 1:
         return
-    if saved["metric"] in ("accuracy", "balanced_accuracy") and saved["kind"] != "segmentation":
-        for home in (run, *run.glob("folds/*")):
-            for path in (*home.glob("test_tallies.npy"), *home.glob("checkpoints/trial*-fold*-*.npy")):
-                _compact_label_tallies(path)
+    is_regression = saved["metric"] in ("rmse", "mae", "r2")
+    named = _of_masks if saved["kind"] == "segmentation" else _of_numbers if is_regression else _of_classes
+    for home in (run, *run.glob("folds/*")):
+        for path in (*home.glob("test_tallies.npy"), *home.glob("checkpoints/trial*-fold*-*.npy")):
+            with suppress(ValueError, EOFError):  # a damaged file is dealt with where it is needed
+                if (rows := np.load(path)).dtype.names is None:
+                    write_array(path, named(rows))
     for path in (run / "report.html", run / "test_predictions.csv", run / "model" / "model.onnx"):
         if path.exists():
             sign(path)
     write_json(run / "plan.json", {**plan(saved, run), "shoal_format": FORMAT})
 
 
-def _compact_label_tallies(path: Path) -> None:
+def _of_classes(rows: NDArray[Any]) -> Statistics:
     """From (samples, rows, classes), whose rows were the hit, the truth, the answer and a test's probabilities."""
-    try:
-        dense = np.load(path)
-    except (ValueError, EOFError):  # a damaged file is dealt with where it is needed
-        return
-    if dense.ndim == 3:
-        scored = np.maximum.accumulate(np.where(dense[:, 1].any(axis=1), np.arange(len(dense)), 0))
-        dense = dense[scored]  # a row that validation passed over repeats the one before
-        answers = np.where(dense[:, 2].any(axis=1), dense[:, 2].argmax(axis=1), -1)
-        write_array(path, np.column_stack([dense[:, 1].argmax(axis=1), answers, dense[:, -1, -1]]))
+    scored = np.maximum.accumulate(np.where(rows[:, 1].any(axis=1), np.arange(len(rows)), 0))
+    rows = rows[scored]  # a sample that validation passed over repeats the one before
+    answers = np.where(rows[:, 2].any(axis=1), rows[:, 2].argmax(axis=1), -1)
+    return records(truth=rows[:, 1].argmax(axis=1), prediction=answers, last_probability=rows[:, -1, -1])
+
+
+def _of_numbers(rows: NDArray[Any]) -> Statistics:
+    """From (samples, 7, targets): a count, four terms, the truth and the prediction."""
+    scored = np.maximum.accumulate(np.where(rows[:, 0, 0] > 0, np.arange(len(rows)), 0))
+    return records(truth=rows[scored, 5], prediction=rows[scored, 6])
+
+
+def _of_masks(rows: NDArray[Any]) -> Statistics:
+    """From (samples, rows, classes): three counts, and then a test's confusion matrix and scores, if it had them."""
+    confusion, scores = np.split(rows[:, 3:], [rows.shape[2]], axis=1)
+    extras = {name: part for name, part in (("confusion", confusion), ("scores", scores)) if part.shape[1]}
+    return records(hits=rows[:, 0], truth=rows[:, 1], predicted=rows[:, 2], **extras)

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from shoal import __version__
 from shoal.data.cache import remove_cache
 from shoal.data.split import Split, leaked_into_test
 from shoal.files import read_json, write_csv, write_json
@@ -22,16 +21,15 @@ from shoal.options import Options
 from shoal.optuna.quiet import quiet_optuna
 from shoal.outputs import run_output
 from shoal.progress import Progress
-from shoal.run.evidence import is_tested, pooled_tests, save_test, write_evidence
+from shoal.run.executors import executors
 from shoal.run.folder import RunFolder
 from shoal.run.inspection import Inspection, inspect_data
 from shoal.run.migrations import FORMAT, upgrade_run
-from shoal.run.recovery import recover
+from shoal.run.resuming import named_splits, planned_splits, recover
 from shoal.run.saved_model import discard_staged, load_model, publish_model, stage_model
-from shoal.run.saved_splits import named_splits, planned_splits
 from shoal.run.scores import beside_trivial, metric_named, rows, summarise
 from shoal.run.seen import record_seen
-from shoal.run.workforce import executors
+from shoal.run.testing import is_tested, pooled_tests, save_test, write_evidence
 from shoal.search.budget import Budget, Clock
 from shoal.search.context import Context
 from shoal.search.contract import Member
@@ -40,11 +38,14 @@ from shoal.search.executors import Executor
 from shoal.search.final import Finisher, best_so_far
 from shoal.search.proposer import Proposer, check_swarm, within
 from shoal.search.trials import Trials, opened_trials
+from shoal.tasks import kind_named
 from shoal.tasks.contract import Data, Setup
 from shoal.training.hardware import Hardware
+from shoal.version import __version__
 
 CLOSING_SECONDS = 1.8  # to write the scores and the report, which may take a tenth of a short budget
 SAVING_SECONDS = 0.3  # to save a network and reload it
+BACKBONE_SECONDS = 2.0  # the same for what a model holds beside it
 MANY_FAILURES = 0.25  # of the trials
 
 
@@ -99,7 +100,7 @@ class _Fit:
     def __post_init__(self) -> None:
         self.task, self.splits = self.inspection.task, self.inspection.splits
         self.metric = metric_named(self.task, self.options.metric)
-        self.swarm = self.options.swarm or self.task.default_swarm
+        self.swarm = self.options.swarm or kind_named(self.inspection.kind).swarm
         self._prepare(self.folder.read_plan()["choices"] if self.folder.plan.exists() else None, self.splits[0])
         if self.prepared.has_learned:
             self.splits = [replace(split, folds=split.folds[:1]) for split in self.splits]
@@ -112,13 +113,13 @@ class _Fit:
         if not self.folder.plan.exists():
             write_json(self.folder.plan, self._plan())
         results = []
-        with ExitStack() as workforce:
+        with ExitStack() as running:
             for index, split in enumerate(self.splits):
                 if index and not self.prepared.fits_every_split:
-                    workforce.close()
+                    running.close()
                     self._prepare(self.prepared.choices, split)
                 if index == 0 or not self.prepared.fits_every_split:
-                    searching, training = workforce.enter_context(executors(self.prepared.trainer, self.options))
+                    searching, training = running.enter_context(executors(self.prepared.trainer, self.options))
                 results.append(self._fold(index, searching, training))
         self._write_results(results)
 
@@ -128,20 +129,18 @@ class _Fit:
 
     def _write_results(self, results: Sequence[Mapping[str, Any]]) -> None:
         task, metric, kept = self.task, self.metric, results[-1]
-        tested, tallies = pooled_tests(self.splits, self.folder)
+        tested, statistics = pooled_tests(self.splits, self.folder)
         leaked = np.concatenate([leaked_into_test(task.samples, split) for split in self.splits])
-        metrics = summarise(task, metric, tested, tallies, leaked)
+        metrics = summarise(task, metric, tested, statistics, leaked)
         write_evidence(task, self.splits, self.folder)
         if len(tested):
-            metrics["trivial"], warnings = beside_trivial(task, metric, self.splits[-1].final, tested, tallies)
+            metrics["trivial"], warnings = beside_trivial(task, metric, self.splits[-1].final, tested, statistics)
             metrics["warnings"][:0] = warnings
             with run_output(self.folder.path / "test_predictions.csv") as partial:
-                write_csv(partial, rows(task, metric, tested, tallies))
+                write_csv(partial, rows(task, metric, tested, statistics))
         trials = sum(result["trials"] for result in results)
-        if (
-            len(causes := [cause for result in results for cause in result.get("failures", [])])
-            > MANY_FAILURES * trials
-        ):
+        causes = [cause for result in results for cause in result.get("failures", [])]
+        if len(causes) > MANY_FAILURES * trials:
             metrics["warnings"].append(f"{len(causes)} of {trials} trials failed, most with {mode(causes)}")
         finishes = read_json(self.folder.metrics)["finishes"] if self.folder.metrics.exists() else 0
         self._save_clock()
@@ -187,17 +186,17 @@ class _Fit:
         options, split = self.options, context.split
         finisher = Finisher(context, self.task.samples.units, options.published, options.max_params)
         if not finisher.has_chosen:
-            space = within(self.task.space(self.prepared, split.folds[0].train), context.trainer, options.max_params)
+            space = within(self.prepared.space(split.folds[0].train), context.trainer, options.max_params)
             proposer = Proposer(space, context.trainer, self.swarm, options.seed, options.published, options.max_params)
             Coordinator(context, proposer, searching).search()
         verdict = finisher.finish(training)
         for note in verdict.notes:
             self.progress.say(f"Note: {note}")
         staged = self._stage(verdict.members, split, home)
-        model, _ = load_model(staged, options.device)  # what is tested is what was saved
-        tallies = self.task.test(model, split.test, self.progress)
-        explanation = self.task.explain(model, split, tallies)
-        save_test(home, tallies, explanation)
+        model = load_model(staged, options.device)  # what is tested is what was saved
+        statistics = self.task.test(model, split.test, self.progress)
+        explanation = self.task.explain(model, split, statistics)
+        save_test(home, statistics, explanation)
         return {
             "budget": options.budget(),
             "validation": verdict.validation,
@@ -213,7 +212,9 @@ class _Fit:
         }
 
     def _stage(self, members: list[Member], split: Split, home: Path) -> Path:
-        return stage_model(self.task.assemble(members, split.final), self.inspection.kind, self.metric.name, home)
+        trainer, names = self.prepared.trainer, {"kind": self.inspection.kind, "metric": self.metric.name}
+        spec = {**names, **trainer.model_spec(members, split.final), **self.task.target.spec(split.final)}
+        return stage_model(spec, {**trainer.ensemble(members).state_dict(), **self.prepared.tensors}, home)
 
     def _context(self, trials: Trials, split: Split, searches_left: int, label: str) -> Context:
         """A search gets an equal share of the time that is left, and keeps it when it is resumed."""
@@ -228,7 +229,8 @@ class _Fit:
         budget = Budget(trials.ledger.notes["share"]["deadline"], options.trials, options.epochs)
 
         def closing_seconds(validation_seconds: float) -> float:
-            return SAVING_SECONDS + self.task.closing_seconds(split, validation_seconds)
+            saving = SAVING_SECONDS + (BACKBONE_SECONDS if self.prepared.tensors else 0.0)
+            return saving + self.task.closing_seconds(split, validation_seconds)
 
         def tick(phase: str) -> None:
             self.progress.show(label + phase, trials.summary())
@@ -262,7 +264,7 @@ class _Fit:
         write_json(self.folder.clock, {"seconds": self._clocked, "phases": phases + Counter(self._earlier_phases)})
 
     def _plan(self) -> dict[str, Any]:
-        space = self.task.space(self.prepared, self.splits[-1].folds[0].train)
+        space = self.prepared.space(self.splits[-1].folds[0].train)
         libraries = {name: version(name) for name in ("torch", "optuna", "numpy")}
         return {
             "shoal_format": FORMAT,
@@ -270,7 +272,7 @@ class _Fit:
             "fingerprint": self.task.fingerprint,
             "columns": list(self.task.column_names),
             "summary": self.task.summary(),
-            "classes": list(self.task.classes),
+            "classes": list(self.task.target.classes),
             "data": self.data_name,
             "metric": self.metric.name,
             "higher_is_better": self.metric.higher_is_better,

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from shoal import __version__
 from shoal.errors import ShoalError
 from shoal.files import remove_files, write_bytes, write_json
 from shoal.outputs import remove_output
@@ -14,7 +14,12 @@ from shoal.run import migrations
 from shoal.run.folder import read_versioned
 from shoal.run.migrations import FORMAT
 from shoal.tasks import kind_named
-from shoal.tasks.contract import Model
+from shoal.version import __version__
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from shoal.tasks.model import Model
 
 STAGED, REPLACED = ".model.partial", ".model.old"
 MODEL_FILES = ("model.json", "model.safetensors")
@@ -22,15 +27,15 @@ SEAL = "model.json"  # the key, in the weights' metadata, of the digest of what 
 LARGEST_SIZE = 10_000  # of a width, a depth or a length in an architecture
 
 
-def stage_model(model: Model, kind: str, metric: str, run: Path) -> Path:
+def stage_model(spec: Mapping[str, Any], tensors: "Mapping[str, Tensor]", run: Path) -> Path:
     """Write the model beside the run's current one, where it can be tested before it takes its place."""
     import safetensors.torch
 
     folder = run / STAGED
     discard_staged(run)
     folder.mkdir()
-    spec = {"shoal_format": FORMAT, "shoal_version": __version__, "kind": kind, "metric": metric, **model.spec()}
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.tensors().items()}
+    spec = {**spec, "shoal_format": FORMAT, "shoal_version": __version__}
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     weights = safetensors.torch.save(tensors, {SEAL: _digest(spec)})
     write_bytes(folder / "model.safetensors", weights)
     write_json(folder / "model.json", {**spec, "sha256": hashlib.sha256(weights).hexdigest()})
@@ -75,8 +80,7 @@ def model_folder(run: Path) -> Path:
     )
 
 
-def load_model(run: Path, device: str | None = None) -> tuple[Model, dict[str, Any]]:
-    """The model, and the contents of its model.json."""
+def load_model(run: Path, device: str | None = None) -> "Model":
     folder = model_folder(run)
     spec = read_versioned(folder / "model.json")
     import safetensors.torch
@@ -86,12 +90,10 @@ def load_model(run: Path, device: str | None = None) -> tuple[Model, dict[str, A
         if hashlib.sha256(weights).hexdigest() != spec["sha256"]:
             raise ValueError("model.safetensors is not the file that model.json describes")
         with safetensors.safe_open(folder / "model.safetensors", "pt") as file:
-            seal = (file.metadata() or {}).get(SEAL)  # releases before 0.3 wrote none
-        if seal not in (None, _digest(spec)) or not _is_buildable(spec["members"]):
+            seal = (file.metadata() or {}).get(SEAL)
+        if seal != _digest(spec) or not _is_buildable(spec["members"]):
             raise ValueError("model.json has been changed")
-        return kind_named(spec["kind"]).restore(
-            migrations.model_spec(spec), safetensors.torch.load(weights), device
-        ), spec
+        return kind_named(spec["kind"]).model()(migrations.model_spec(spec), safetensors.torch.load(weights), device)
     except ShoalError:
         raise
     except Exception as error:  # whatever a wrong value sets off in building the networks
@@ -100,7 +102,7 @@ def load_model(run: Path, device: str | None = None) -> tuple[Model, dict[str, A
         ) from None
 
 
-def _digest(spec: dict[str, Any]) -> str:
+def _digest(spec: Mapping[str, Any]) -> str:
     described = {name: value for name, value in spec.items() if name not in ("sha256", "onnx")}
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 

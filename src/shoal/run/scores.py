@@ -1,46 +1,49 @@
-"""Turns a task's tallies into the contents of metrics.json and test_predictions.csv, and into lines to print."""
+"""Turns a task's statistics into the contents of metrics.json and test_predictions.csv, and into lines to print."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from shoal.data.samples import Indices
 from shoal.errors import listing, unknown
-from shoal.progress import figure
-from shoal.search.evidence import Metric, Tallies, clearly_better, interval
+from shoal.progress import format_number
+from shoal.targets.metrics import Metric, Statistics, clearly_better, interval
 from shoal.tasks.contract import Task
 
 HEADINGS = {"iou": "IoU", "dice": "Dice", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
 BEATS_TRIVIAL = 0.95  # the confidence that it takes
 
 
-def metric_named(task: Task, name: str | None) -> Metric:
-    wanted = (name or task.metrics[0].name).replace("-", "_").replace(" ", "_")
-    for metric in task.metrics:
+def metric_named(task: Task[Any, Any], name: str | None) -> Metric:
+    metrics: Sequence[Metric] = task.target.metrics
+    wanted = (name or metrics[0].name).replace("-", "_").replace(" ", "_")
+    for metric in metrics:
         if metric.name in (wanted, f"mean_{wanted}"):
             return metric
-    raise unknown("metric", name, [metric.name for metric in task.metrics])
+    raise unknown("metric", name, [metric.name for metric in metrics])
 
 
-def summarise(task: Task, metric: Metric, tested: Indices, tallies: Tallies, leaked: Indices) -> dict[str, Any]:
+def summarise(
+    task: Task[Any, Any], metric: Metric, tested: Indices, statistics: Statistics, leaked: Indices
+) -> dict[str, Any]:
     """`leaked` are the tested samples that are not new to the model. With no tested sample, every score is None."""
     named, subjects = np.unique(np.array(task.samples.subjects)[tested], return_inverse=True)
-    by_subject = metric.by_group(tallies, subjects).tolist() if len(tested) else []
+    by_subject = metric.by_group(statistics, subjects).tolist() if len(tested) else []
     is_new = ~np.isin(tested, leaked)
-    by_class = task.by_class(tallies) if len(tested) else {}
-    missed = task.never_predicted(tallies)
+    by_class = task.target.by_class(statistics) if len(tested) else {}
+    missed = task.target.never_predicted(statistics)
     return {
         "metric": metric.name,
         "title": metric.title,
-        "test": {each.name: each.score(tallies) if len(tested) else None for each in task.metrics},
-        "titles": {each.name: each.title for each in task.metrics},
-        "interval": interval(metric, tallies, task.samples.units[tested]) if len(tested) else None,
+        "test": {each.name: each.score(statistics) if len(tested) else None for each in task.target.metrics},
+        "titles": {each.name: each.title for each in task.target.metrics},
+        "interval": interval(metric, statistics, task.samples.units[tested]) if len(tested) else None,
         "samples": len(tested),
         "subjects": {name: score for name, score in zip(named.tolist(), by_subject, strict=True) if name},
         "classes": by_class,
         "untested_classes": [name for name, scores in by_class.items() if None in scores.values()],
-        "test_without_copies": metric.score(tallies[is_new]) if len(leaked) and is_new.any() else None,
+        "test_without_copies": metric.score(statistics[is_new]) if len(leaked) and is_new.any() else None,
         "warnings": [f"These classes are in the test set, and are never predicted: {listing(missed, 20)}."]
         if missed
         else [],
@@ -48,27 +51,27 @@ def summarise(task: Task, metric: Metric, tested: Indices, tallies: Tallies, lea
 
 
 def beside_trivial(
-    task: Task, metric: Metric, trained_on: Indices, tested: Indices, tallies: Tallies
+    task: Task[Any, Any], metric: Metric, trained_on: Indices, tested: Indices, statistics: Statistics
 ) -> tuple[dict[str, Any], list[str]]:
     """The guess that ignores the inputs, with its score; and a warning unless the model beats it."""
-    guess, guessed = task.trivial(trained_on, tallies, tested)
-    score, trivial = metric.score(tallies), metric.score(guessed)
+    guess, guessed = task.target.baseline(trained_on, statistics)
+    score, trivial = metric.score(statistics), metric.score(guessed)
     warnings = []
-    if not clearly_better(metric, tallies, guessed, task.samples.units[tested], BEATS_TRIVIAL):
+    if not clearly_better(metric, statistics, guessed, task.samples.units[tested], BEATS_TRIVIAL):
         how = "not clearly" if metric.sign * (score - trivial) > 0 else "no"
         warnings.append(
-            f"The model is {how} better than a trivial guess: {metric.title} {figure(score)}, against "
-            f"{figure(trivial)} for {guess}. Check the labels, or give it more data or time."
+            f"The model is {how} better than a trivial guess: {metric.title} {format_number(score)}, against "
+            f"{format_number(trivial)} for {guess}. Check the labels, or give it more data or time."
         )
     return {"guess": guess, metric.name: trivial}, warnings
 
 
-def rows(task: Task, metric: Metric, tested: Indices, tallies: Tallies) -> Iterator[dict[str, Any]]:
+def rows(task: Task[Any, Any], metric: Metric, tested: Indices, statistics: Statistics) -> Iterator[dict[str, Any]]:
     columns = {
         task.samples.called: [task.samples.names[index] for index in tested],
         "subject": [task.samples.subjects[index] for index in tested],
-        metric.name: metric.by_group(tallies, np.arange(len(tested))).tolist(),
-        **task.columns(tallies),
+        metric.name: metric.by_group(statistics, np.arange(len(tested))).tolist(),
+        **task.target.columns(statistics),
     }
     return (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
 
@@ -85,18 +88,17 @@ def score_lines(metrics: Mapping[str, Any]) -> list[str]:
     if not metrics["samples"]:
         return ["No test score: the model was trained on every sample."]
     title, subjects = metrics["title"], metrics["subjects"]
-    table = [[cell if isinstance(cell, str) else figure(cell) for cell in row] for row in class_table(metrics)]
+    table = [[cell if isinstance(cell, str) else format_number(cell) for cell in row] for row in class_table(metrics)]
     width = max(len(row[0]) for row in table)
     lines = [f"  {row[0]:<{width}}" + "".join(f"{cell:>12}" for cell in row[1:]) for row in table]
     if subjects:
-        lines.append(f"By subject: {listing([f'{name} {figure(score)}' for name, score in subjects.items()], 12)}")
+        each = [f"{name} {format_number(score)}" for name, score in subjects.items()]
+        lines.append(f"By subject: {listing(each, 12)}")
     if metrics["untested_classes"]:
         lines.append(f"Classes that went untested, and are not in the mean: {listing(metrics['untested_classes'], 20)}")
     lines.append(headline(metrics))
-    if metrics["test_without_copies"] is not None:
-        lines.append(
-            f"Without the samples that are not new to the model: {title} {figure(metrics['test_without_copies'])}"
-        )
+    if (without := metrics["test_without_copies"]) is not None:
+        lines.append(f"Without the samples that are not new to the model: {title} {format_number(without)}")
     return lines
 
 
@@ -107,8 +109,10 @@ def warning_lines(metrics: Mapping[str, Any]) -> list[str]:
 def headline(metrics: Mapping[str, Any]) -> str:
     bounds, subjects = metrics["interval"], metrics["subjects"]
     margin = (
-        f"95% interval {figure(bounds[0])} to {figure(bounds[1])}" if bounds else "too few subjects for an interval"
+        f"95% interval {format_number(bounds[0])} to {format_number(bounds[1])}"
+        if bounds
+        else "too few subjects for an interval"
     )
     whom = f" from {len(subjects)} subject(s)" if subjects else "; not tested on new people or scenes"
     score = metrics["test"][metrics["metric"]]
-    return f"Test {metrics['title']} {figure(score)} ({margin}) on {metrics['samples']} samples{whom}"
+    return f"Test {metrics['title']} {format_number(score)} ({margin}) on {metrics['samples']} samples{whom}"

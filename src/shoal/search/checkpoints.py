@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial
 
 from shoal.files import write_array, write_bytes
 from shoal.search.contract import Outcome, Work
-from shoal.search.evidence import Tallies
+from shoal.targets.metrics import Statistics
 
 _OWN_FILE = re.compile(r"(trial\d+-fold\d+|final\d+)-\d+\.(pt|npy)")
 
@@ -50,15 +50,15 @@ class Checkpoints:
         """Write under a new name: the old checkpoint counts until the study names this one."""
         name = f"{owner}-{before.serial + 1}"
         write_bytes(self.folder / f"{name}.pt", outcome.checkpoint)
-        if outcome.tallies is not None:
-            write_array(self.folder / f"{name}.npy", outcome.tallies)
+        if outcome.statistics is not None:
+            write_array(self.folder / f"{name}.npy", outcome.statistics)
         return Saved(name, before.serial + 1, step, outcome.done.epochs, outcome.done.seconds, outcome.solved)
 
     def has(self, saved: Saved) -> bool:
         return (self.folder / f"{saved.name}.pt").exists()
 
     def is_whole(self, saved: Saved) -> bool:
-        """torch writes a zip file, which has checksums. A trial's checkpoint comes with its tallies."""
+        """torch writes a zip file, which has checksums. A trial's checkpoint comes with its statistics."""
         try:
             if saved.name.startswith("trial"):
                 np.load(self.folder / f"{saved.name}.npy")
@@ -70,7 +70,7 @@ class Checkpoints:
     def read(self, saved: Saved) -> bytes:
         return (self.folder / f"{saved.name}.pt").read_bytes()
 
-    def tallies(self, folds: Iterable[Saved]) -> Tallies:
+    def statistics(self, folds: Iterable[Saved]) -> Statistics:
         return np.concatenate([np.load(self.folder / f"{saved.name}.npy") for saved in folds])
 
     def keep_only(self, kept: Iterable[Saved]) -> None:

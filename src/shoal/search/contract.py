@@ -7,8 +7,8 @@ from typing import Literal, Protocol
 
 from shoal.data.samples import Indices
 from shoal.data.split import Fold
-from shoal.search.evidence import Tallies
 from shoal.search.space import Settings
+from shoal.targets.metrics import Statistics
 
 Unit = Literal["epochs", "seconds"]
 
@@ -44,7 +44,7 @@ class Outcome:
     checkpoint: bytes
     done: Work
     reached: bool
-    tallies: Tallies | None  # one for each validation sample
+    statistics: Statistics | None  # one for each validation sample
     validation_seconds: float
     solved: bool = False  # in closed form, so that more training would change nothing
 
@@ -73,7 +73,7 @@ class Trainer(Protocol):
 
     def advance(self, job: Job) -> Outcome: ...
 
-    def assess(self, members: Sequence[Member], fold: Fold) -> Tallies:
+    def assess(self, members: Sequence[Member], fold: Fold) -> Statistics:
         """Validate the members as an ensemble."""
 
     def size(self, settings: Settings) -> Size: ...

@@ -10,13 +10,13 @@ from optuna.trial import FrozenTrial
 from shoal.data.samples import Indices
 from shoal.data.split import Fold
 from shoal.errors import ShoalError
-from shoal.progress import clock_face
+from shoal.progress import format_duration
 from shoal.search.checkpoints import Saved, saved_folds
 from shoal.search.context import Context
 from shoal.search.contract import Failure, Member, Unit
-from shoal.search.evidence import EVIDENCE, Tallies, clearly_better
 from shoal.search.executors import Executor
 from shoal.search.trials import Trials, is_default
+from shoal.targets.metrics import EVIDENCE, Statistics, clearly_better
 
 ATTEMPTS = 3
 GLIMPSE = 0.1  # of the training that is to come
@@ -59,7 +59,7 @@ class Finisher:
         final = self.ledger.notes["final"]
         notes = [note for index in range(len(final["members"])) for note in self._train(final, index, executor)]
         if self.ledger.notes["plan"].get("too_brief") and len(self.ledger.trials) == 1:
-            full = clock_face(self.context.speed.full_seconds)
+            full = format_duration(self.context.speed.full_seconds)
             notes.append(
                 f"All the time went to the default, which takes {full} to train fully. With more, Shoal searches."
             )
@@ -73,7 +73,7 @@ class Finisher:
         count = min(len(self.context.split.folds), *(len(saved_folds(trial)) for trial in finalists))
         folds = self.context.split.folds[:count]
         units = self.units[np.concatenate([fold.validation for fold in folds])]
-        own = {trial.number: self.trials.checkpoints.tallies(saved_folds(trial)[:count]) for trial in finalists}
+        own = {trial.number: self.trials.checkpoints.statistics(saved_folds(trial)[:count]) for trial in finalists}
         default = next((trial for trial in finalists if is_default(trial)), None)
         winner = finalists[0]
         confidence = self._confidence_needed(saved_folds(winner)[0])
@@ -81,17 +81,17 @@ class Finisher:
             self.published or clearly_better(self.metric, own[winner.number], own[default.number], units, confidence)
         ):
             winner = default
-        team, tallies = [winner], own[winner.number]
+        team, statistics = [winner], own[winner.number]
         for trial in finalists:
             if trial not in team and self._can_afford([*team, trial]):
                 together = self._assess([*team, trial], count)
-                if self._is_worth_joining(together, tallies, units, len(team) + 1):
-                    team, tallies = [*team, trial], together
+                if self._is_worth_joining(together, statistics, units, len(team) + 1):
+                    team, statistics = [*team, trial], together
         team.sort(key=lambda trial: not saved_folds(trial)[0].solved)  # what they don't use goes to the others
         final: dict[str, Any] = {
             "budget": asdict(self.context.budget),
             "members": [self._starting_point(trial) for trial in team],
-            "validation": self.metric.score(tallies),
+            "validation": self.metric.score(statistics),
             "default_validation": self.metric.score(own[default.number]) if default else None,
         }
         earlier = self.ledger.notes.get("final")
@@ -113,7 +113,7 @@ class Finisher:
         is_glimpse = self.context.budget.timed and not trial.solved and trial.seconds < GLIMPSE * to_come
         return EVIDENCE_OF_A_GLIMPSE if is_glimpse else EVIDENCE
 
-    def _is_worth_joining(self, together: Tallies, without: Tallies, units: Indices, members: int) -> bool:
+    def _is_worth_joining(self, together: Statistics, without: Statistics, units: Indices, members: int) -> bool:
         """Averaging nearly always helps, but a count of right answers is too coarse to show it, above all near 100%.
 
         So where time is to spare, a member needs only to do such a score no clear harm.
@@ -146,7 +146,7 @@ class Finisher:
         sizes = (context.trainer.size(trial.user_attrs["settings"]).parameters for trial in team)
         return self.max_params is None or sum(sizes) <= self.max_params
 
-    def _assess(self, team: list[FrozenTrial], folds: int) -> Tallies:
+    def _assess(self, team: list[FrozenTrial], folds: int) -> Statistics:
         parts = []
         for index, fold in enumerate(self.context.split.folds[:folds]):
             members = [_member(self.trials, trial.number, saved_folds(trial)[index]) for trial in team]

@@ -9,12 +9,12 @@ from pathlib import Path
 from optuna.trial import FrozenTrial, TrialState
 
 from shoal.optuna import SwarmPruner
-from shoal.progress import figure
+from shoal.progress import format_number
 from shoal.search.budget import Ladder
 from shoal.search.checkpoints import Checkpoints, Saved, as_note, saved_folds
 from shoal.search.contract import Outcome
-from shoal.search.evidence import Metric
 from shoal.search.ledger import Ledger
+from shoal.targets.metrics import Metric
 
 FINALISTS = 3
 
@@ -38,7 +38,7 @@ class Trials:
         step = min(steps)
         if step:
             if step not in self.ledger.trials[number].intermediate_values:
-                self.ledger.report(number, step, self.metric.score(self.checkpoints.tallies(folds)))
+                self.ledger.report(number, step, self.metric.score(self.checkpoints.statistics(folds)))
             trial = self.ledger.trials[number]
             score = trial.intermediate_values[step]
             if isnan(score):
@@ -106,7 +106,7 @@ class Trials:
         scores = [score for trial in trials for score in trial.intermediate_values.values() if not isnan(score)]
         best = max(scores, key=lambda score: self.metric.sign * score, default=None)
         count = f"{len(trials)} trial{'' if len(trials) == 1 else 's'}"
-        return count if best is None else f"{count} | best validation {self.metric.title} {figure(best)}"
+        return count if best is None else f"{count} | best validation {self.metric.title} {format_number(best)}"
 
     def _needed(self) -> list[Saved]:
         kept = [saved for trial in [*self.running(), *self.finalists()] for saved in saved_folds(trial) if saved.name]

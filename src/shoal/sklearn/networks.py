@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 if TYPE_CHECKING:
     from torch import nn
 
-    from shoal.tasks.table.examples import Examples
+    from shoal.solvers.examples import Examples
 
 Floats = NDArray[np.float64]
 
@@ -29,7 +29,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, x: Floats, y: Floats, weights: Floats, classifies: bool) -> Self:
         import torch
 
-        from shoal.tasks.table.examples import Examples
+        from shoal.solvers.examples import Examples
 
         x_, y_, weights_ = (torch.tensor(np.ascontiguousarray(part), dtype=torch.float64) for part in (x, y, weights))
         seed = int(check_random_state(self.random_state).randint(2**31))
@@ -37,7 +37,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _outputs(self, X: Any) -> Floats:
-        from shoal.tasks.table.model import hardware_for, outputs_of
+        from shoal.solvers.inference import hardware_for, outputs_of
 
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, order="C", reset=False)
@@ -75,4 +75,4 @@ class Classifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc]
 
 def check_number(name: str, value: Any, least: float, whole: bool = False) -> None:
     if not isinstance(value, int | np.integer if whole else int | float | np.number) or not value >= least:
-        raise ValueError(f"{name} must be a {'whole ' * whole}number, {least:g} or more; not {value!r}.")
+        raise ValueError(f"{name} must be a {'whole number' if whole else 'number'}, {least:g} or more; not {value!r}.")

@@ -11,7 +11,7 @@ from shoal.sklearn.networks import Classifier, Regressor, check_number
 if TYPE_CHECKING:
     from torch import nn
 
-    from shoal.tasks.table.examples import Examples
+    from shoal.solvers.examples import Examples
 
 
 @dataclass(repr=False, eq=False)
@@ -27,9 +27,8 @@ class _RBF:
 
     def _network(self, examples: "Examples", seed: int) -> "nn.Module":
         from shoal.nets.rbf import BASES
-        from shoal.tasks.table.examples import standardised
-        from shoal.tasks.table.rbf_solver import Recipe, solved
-        from shoal.tasks.table.spreads import learned_spreads
+        from shoal.solvers.examples import standardised
+        from shoal.solvers.rbf import Recipe, learned_spreads, solved
 
         for name, value, known in (("basis", self.basis, BASES), ("solver", self.solver, ("exact", "grown"))):
             if value not in known:

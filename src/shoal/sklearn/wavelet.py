@@ -9,7 +9,7 @@ from shoal.sklearn.networks import Classifier, Regressor, check_number
 if TYPE_CHECKING:
     from torch import nn
 
-    from shoal.tasks.table.examples import Examples
+    from shoal.solvers.examples import Examples
 
 DILATION = 2.0
 
@@ -29,10 +29,10 @@ class _Wavelet:
     random_state: Any = 0
 
     def _network(self, examples: "Examples", seed: int) -> "nn.Module":
-        from shoal.nets.tabular import Inputs, TableNetwork
-        from shoal.tasks.table.examples import standardised
-        from shoal.tasks.table.lessons import swarm_weights
-        from shoal.tasks.table.model import hardware_for
+        from shoal.nets.table import Inputs, TableNetwork
+        from shoal.solvers.examples import standardised
+        from shoal.solvers.inference import hardware_for
+        from shoal.solvers.wavelet import swarm_weights
         from shoal.training.loop import seeded
 
         self._check()
@@ -55,9 +55,9 @@ class _Wavelet:
         import torch
 
         from shoal.nets import WaveletNetwork
-        from shoal.tasks.table.lessons import table_loss
-        from shoal.tasks.table.model import hardware_for
-        from shoal.training.loop import Lesson, Training
+        from shoal.solvers.inference import hardware_for
+        from shoal.solvers.wavelet import table_loss
+        from shoal.training.loop import Training, TrainingSpec
 
         hardware = hardware_for("cpu")
         examples = examples.to(hardware.device, torch.float32)
@@ -66,7 +66,7 @@ class _Wavelet:
         network.scatter(examples.x[:: 1 + len(examples) // 2000], DILATION)
         loss = table_loss(network, examples, self.batch_size, 0.0, seed)
         with torch.enable_grad():
-            Training(Lesson(network, loss, self.learning_rate, self.weight_decay), hardware, seed).run(
+            Training(TrainingSpec(network, loss, self.learning_rate, self.weight_decay), hardware, seed).run(
                 lambda steps, _: min(1.0, 2 * (1 - steps / self.max_iter)) if steps < self.max_iter else None
             )
         return network

@@ -9,22 +9,16 @@ from typing import cast
 from shoal.data.folders import walk_samples
 from shoal.data.manifest import LABEL_COLUMNS, PATH_COLUMNS, Manifest, manifest_of
 from shoal.errors import ShoalError, listing, unknown
-from shoal.options import Options, flag
+from shoal.options import DECLARED, Options, flag
 from shoal.tasks.contract import Data, Kind
 
 KINDS = ("segmentation", "skeleton", "video", "table")
-OWN_OPTIONS = {
-    "segmentation": ("ignore", "nodata", "tile"),
-    "skeleton": ("bones", "rate"),
-    "video": ("show_frames",),
-    "table": ("target", "problem", "drop", "keep", "categorical", "sheet", "order_by"),
-}
 
 
 def kind_named(name: str) -> Kind:
     if name not in KINDS:
         raise unknown("kind", name, KINDS)
-    return cast(Kind, import_module(f"shoal.tasks.{name}"))
+    return cast(Kind, import_module(f"shoal.tasks.{name}").KIND)
 
 
 def kind_of(data: Data, options: Options) -> str:
@@ -39,17 +33,16 @@ def kind_of(data: Data, options: Options) -> str:
     for candidate in sorted(KINDS, key=lambda kind: kind != "table"):  # or each would read a large table in turn
         if kind_named(candidate).recognises(data):
             return candidate
-    expected = "".join(f"\n  {candidate}: {kind_named(candidate).EXPECTS}" for candidate in KINDS)
+    expected = "".join(f"\n  {candidate}: {kind_named(candidate).expects}" for candidate in KINDS)
     raise ShoalError(f"Can't tell what kind of data {data} is: {_what_is_there(data)}. Shoal reads:{expected}")
 
 
 def unused_options(kind: str, options: Options) -> list[str]:
     """A note on each option that was given, and belongs to another kind."""
     return [
-        f"{flag(name)} is not used: it is for {owner} data."
-        for owner, names in OWN_OPTIONS.items()
-        for name in names
-        if owner != kind and getattr(options, name) != getattr(Options(), name)
+        f"{flag(name)} is not used: it is for {option.kind} data."
+        for name, option in DECLARED.items()
+        if option.kind not in (None, kind) and getattr(options, name) != getattr(Options(), name)
     ]
 
 

@@ -1,77 +1,32 @@
-"""What a kind of data gives the pipeline."""
+"""What a kind of data gives the pipeline: a `Kind`, which reads a `Task`, which prepares a trainer.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+Torch is imported only when there is training or predicting to do, so trainers and models have modules of their own.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from shoal.data.samples import Indices, Samples
 from shoal.data.split import Split
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.search.contract import Member, Trainer
-from shoal.search.evidence import Metric, Tallies
 from shoal.search.space import SearchSpace
-from shoal.tasks.exhibits import Exhibit
+from shoal.targets import Target
+from shoal.targets.figures import Figure
+from shoal.targets.metrics import Statistics
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import Tensor
+
+    from shoal.tasks.model import Model
+    from shoal.tasks.trainer import Trainer
 
 Data = Any  # a path; for a table, perhaps a DataFrame
-
-
-class Request(NamedTuple):
-    """The options of `predict`."""
-
-    top: int | None = None
-    sheet: str | None = None
-    rate: float | None = None  # of recordings whose files give none
-    nodata: float | None = None  # a fill value that the images don't declare
-
-
-@dataclass(frozen=True)
-class Port:
-    """An input or the output of an exported graph."""
-
-    name: str
-    dtype: str
-    shape: Sequence[int | str]  # a name stands for any size
-    meaning: str
-    usual: tuple[Any, Any] = (0.0, 1.0)  # a range of values, to check the graph on
-
-
-@dataclass(frozen=True)
-class Graph:
-    network: "nn.Module"
-    inputs: Sequence[Port]
-    output: Port
-    before: Sequence[str]  # the steps from a file to the inputs
-
-
-@dataclass(frozen=True)
-class Explanation:
-    lines: Sequence[str] = ()
-    exhibits: Sequence[Exhibit] = ()
-
-
-class Model(Protocol):
-    """A trained model, from the user's raw input to an answer in the user's own terms."""
-
-    def spec(self) -> dict[str, Any]:
-        """What model.json holds."""
-
-    def tensors(self) -> "dict[str, Tensor]": ...
-
-    def predict(self, source: Any) -> Any: ...
-
-    def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
-        """Write the answers, and return a line that says what was written."""
-
-    def graph(self) -> Graph:
-        """What `export` writes."""
-
-    def graph_inputs(self, source: Any) -> dict[str, Any]:
-        """The exported graph's inputs for one source of `predict`, by name."""
+M = TypeVar("M", bound="Model")
+T = TypeVar("T", bound=Target)
 
 
 @dataclass(frozen=True)
@@ -85,80 +40,66 @@ class Setup:
 
 @dataclass(frozen=True)
 class Prepared:
-    trainer: Trainer
-    choices: dict[str, Any]  # what was decided from circumstances; a resumed run gets it back
+    trainer: "Trainer"
+    space: Callable[[Indices], SearchSpace]  # given the samples that trials train on
+    choices: dict[str, Any] = field(default_factory=dict)  # made from circumstances; a resumed run gets them back
     notes: Sequence[str] = ()
+    tensors: "Mapping[str, Tensor]" = field(default_factory=dict)  # that the model holds beside its ensemble
     has_learned: bool = False  # from the first fold's training samples, so that no other fold can validate
     fits_every_split: bool = True  # False if it has learned from this split's samples
 
 
-class Task(Protocol):
+@dataclass(frozen=True)
+class Explanation:
+    lines: Sequence[str] = ()
+    figures: Sequence[Figure] = ()
+
+
+@dataclass
+class Task(ABC, Generic[T, M]):
     """Labelled data that has been read and checked."""
 
-    default_swarm: str
-    metrics: Sequence[Metric]  # the default first
     samples: Samples
+    target: T
     fingerprint: str  # of the values
-    column_names: Sequence[str]  # where inputs and targets go by name
-    classes: Sequence[str]
+    options: Options
     notes: Sequence[str]
+    column_names: Sequence[str] = ()  # where inputs and targets go by name
 
+    @abstractmethod
     def summary(self) -> list[str]:
         """Lines on what was found."""
 
+    @abstractmethod
     def prepare(self, setup: Setup, progress: Progress) -> Prepared: ...
 
-    def space(self, prepared: Prepared, train: Indices) -> SearchSpace: ...
+    @abstractmethod
+    def test(self, model: M, samples: Indices, progress: Progress) -> Statistics:
+        """Score the model as `predict` runs it, from the original files."""
 
     def closing_seconds(self, split: Split, validation_seconds: float) -> float:
         """About how long one network will take to test."""
+        return 1.2 * len(split.test) * (validation_seconds / len(split.folds[0].validation) + 0.002)
 
-    def assemble(self, members: Sequence[Member], trained_on: Indices) -> Model: ...
+    def explain(self, model: M, split: Split, statistics: Statistics) -> Explanation:
+        """What takes the model to show. `statistics` are those of the split's test samples."""
+        return Explanation()
 
-    def test(self, model: Any, samples: Indices, progress: Progress) -> Tallies:
-        """Score the model as `predict` runs it, from the original files."""
-
-    def explain(self, model: Any, split: Split, tallies: Tallies) -> Explanation:
-        """What takes the model to show. `tallies` are those of the split's test samples."""
-
-    def exhibits(self, tallies: Tallies, tested: Indices) -> list[Exhibit]:
-        """What the test's tallies show."""
-
-    def trivial(self, trained_on: Indices, tallies: Tallies, tested: Indices) -> tuple[str, Tallies]:
-        """The guess that ignores the inputs, and its tallies."""
-
-    def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]: ...
-
-    def never_predicted(self, tallies: Tallies) -> list[str]:
-        """The classes that the test holds, and that are never the answer."""
-
-    def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
-        """Of test_predictions.csv."""
+    def figures(self, statistics: Statistics, tested: Indices) -> list[Figure]:
+        return self.target.figures(statistics)
 
 
-class Kind(Protocol):
-    """The functions of a task's package."""
+@dataclass(frozen=True)
+class Kind:
+    """Each package in `tasks` has one, as `KIND`."""
 
-    EXPECTS: str
-    PREDICTIONS: str  # a fitting --out for `predict`
-    DEMO_OPTIONS: Mapping[str, Any]
-
-    def recognises(self, data: Path) -> bool: ...
-
-    def read(
-        self,
-        data: Data,
-        options: Options,
-        cache: Path | None,
-        progress: Progress,
-        spec: Mapping[str, Any] | None = None,
-    ) -> Task:
-        """With a model's `spec`, the data is read in that model's terms, to evaluate it.
-
-        If its entry `in_blocks` is true, a few scenes are cut as for training, since the model has seen parts of them.
-        """
-
-    def restore(self, spec: Mapping[str, Any], tensors: "Mapping[str, Tensor]", device: str | None) -> Model: ...
-
-    def write_demo(self, folder: Path) -> str:
-        """Write a small data set, and return a line that says what it is."""
+    expects: str  # the layout of its data
+    recognises: Callable[[Path], bool]
+    # Given the folder to cache in, and perhaps a model's spec: the data is then read in that model's terms. If the
+    # spec's entry `in_blocks` is true, a few scenes are cut as for training, since the model has seen parts of them.
+    read: Callable[[Data, Options, Path | None, Progress, Mapping[str, Any] | None], Task[Any, Any]]
+    model: "Callable[[], type[Model]]"  # imports it
+    write_demo: Callable[[Path], str]  # returns a line that says what the data is
+    demo_options: Mapping[str, Any]
+    swarm: str = "pso"
+    predictions: str = "predictions.csv"  # a fitting --out for `predict`

@@ -25,7 +25,7 @@ class Diverged(ArithmeticError):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSpec:
     """What a task gives the loop. `loss(step, rng)` draws that step's batch and runs the network on it."""
 
     network: nn.Module
@@ -42,15 +42,15 @@ class Training:
     Each step's randomness depends only on the seed and the step's number.
     """
 
-    def __init__(self, lesson: Lesson, hardware: Hardware, seed: int, checkpoint: bytes | None = None) -> None:
-        self.lesson, self.hardware, self.seed = lesson, hardware, seed
-        self.network = hardware.place(lesson.network)
+    def __init__(self, spec: TrainingSpec, hardware: Hardware, seed: int, checkpoint: bytes | None = None) -> None:
+        self.spec, self.hardware, self.seed = spec, hardware, seed
+        self.network = hardware.place(spec.network)
         alike: dict[tuple[float, float], list[nn.Parameter]] = {}
         for name, parameter in self.network.named_parameters():
-            share = next((share for start, share in lesson.rate_shares.items() if name.startswith(start)), 1.0)
-            alike.setdefault((share, lesson.weight_decay * (parameter.ndim > 1)), []).append(parameter)
+            share = next((share for start, share in spec.rate_shares.items() if name.startswith(start)), 1.0)
+            alike.setdefault((share, spec.weight_decay * (parameter.ndim > 1)), []).append(parameter)
         groups = [{"params": p, "share": share, "weight_decay": decay} for (share, decay), p in alike.items()]
-        self.optimizer = torch.optim.AdamW(groups, lesson.learning_rate, fused=True)
+        self.optimizer = torch.optim.AdamW(groups, spec.learning_rate, fused=True)
         self.steps = 0
         self._live = {name: t for name, t in self.network.state_dict().items() if t.is_floating_point()}
         self.average = {name: tensor.clone() for name, tensor in self._live.items()}
@@ -85,13 +85,13 @@ class Training:
         rng = np.random.default_rng([self.seed, self.steps])
         _reseed(int(rng.integers(2**63)), self.hardware)
         for group in self.optimizer.param_groups:
-            group["lr"] = self.lesson.learning_rate * group["share"] * share
+            group["lr"] = self.spec.learning_rate * group["share"] * share
         if self.steps < 10:  # a true mean at first, or batch norm's starting statistics spoil early validation
             for module in self.network.modules():
                 if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                     module.momentum = 1 / (self.steps + 1)
         with self.hardware.autocast():
-            loss = self.lesson.loss(self.steps, rng)
+            loss = self.spec.loss(self.steps, rng)
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()

@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.data.sequences import Clip
-from shoal.data.skeletons.body import Body
-from shoal.data.skeletons.cleaning import filled
-from shoal.data.skeletons.layouts import LAYOUTS
+from shoal.data.skeleton.body import Body
+from shoal.data.skeleton.joints import LAYOUTS
+from shoal.data.skeleton.recording import Frames, filled
 from shoal.data.video.landmarks import HAND_JOINTS, POSE_HANDS, POSE_JOINTS, SHOULDERS
 from shoal.data.video.store import Extract
 
@@ -24,6 +23,7 @@ SIGNER = Body(
     bones=[(_KEPT.index(a), _KEPT.index(b)) for a, b in _BONES],
     layout="MediaPipe's upper body and hands",
 )
+SIGNER_SHOULDERS = [_KEPT.index(joint) for joint in SHOULDERS]
 HANDS = [list(range(_KEPT.index(wrist), _KEPT.index(wrist) + HAND_JOINTS)) for wrist in _WRISTS]
 
 
@@ -32,8 +32,8 @@ def hands_seen(extract: Extract) -> NDArray[np.bool_]:
     return np.asarray(~np.isnan(extract["joints"][:, _WRISTS, 0]))
 
 
-def signer_of(extract: Extract) -> Clip | None:
-    """In shoulder widths from between the shoulders, from the first frame with a hand to the last.
+def signer_of(extract: Extract) -> Frames | None:
+    """In pixels, from the first frame with a hand to the last.
 
     A hand that is lost keeps its shape, and goes with the pose's wrist. Depth is kept only within each hand,
     since the pose's is mostly noise. None if nobody was found.
@@ -49,6 +49,4 @@ def signer_of(extract: Extract) -> Clip | None:
         hand = joints[:, wrist : wrist + HAND_JOINTS]
         shape = np.zeros_like(hand) if np.isnan(hand).all() else filled(hand - hand[:, :1], ())
         parts.append(shape + np.where(np.isnan(hand[:, :1]), pose[:, pose_wrist, None], hand[:, :1] * [1, 1, 0]))
-    left, right = np.median(pose[:, SHOULDERS], axis=0)
-    frames = (np.concatenate(parts, axis=1) - (left + right) / 2) / max(float(np.linalg.norm(left - right)), 1.0)
-    return Clip(frames.astype(np.float32), float(extract["rate"]))
+    return np.concatenate(parts, axis=1)

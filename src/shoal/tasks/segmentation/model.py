@@ -1,49 +1,36 @@
 """A trained segmentation model: from an image to a mask in the user's own coding."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, replace
+from copy import copy
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shoal.data.images.coding import Coding, Labels
-from shoal.data.images.layout import Layout, Ranges, reduced_shape, resized
-from shoal.data.images.opening import open_raster
-from shoal.data.images.rasters import Pixels, Raster, Window
-from shoal.data.images.writing import no_data_key, value_table
+from shoal.data.segmentation.coding import Coding
+from shoal.data.segmentation.formats import open_raster
+from shoal.data.segmentation.layout import Layout, Ranges, reduced_shape, resized
+from shoal.data.segmentation.pairs import find_images
+from shoal.data.segmentation.rasters import Header, Raster
+from shoal.data.segmentation.writing import is_prediction, suffix_for, value_table, write_mask
 from shoal.errors import ShoalError
-from shoal.nets import EncoderUNet, Ensemble, Segmenter, UNet
+from shoal.nets import EncoderUNet, Segmenter, UNet
 from shoal.nets.folding import folded
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.search.space import Settings
-from shoal.tasks.contract import Graph, Port, Request
-from shoal.tasks.gradient import restored
-from shoal.tasks.segmentation.mask_files import write_masks
-from shoal.tasks.segmentation.space import SCRATCH, blocks_of, rounded
+from shoal.tasks.model import Graph, Model, Request, Spec, TensorSpec
+from shoal.tasks.segmentation.inference import Area, Predictor
 from shoal.tasks.segmentation.tiles import Strip, Tiler
-from shoal.training.hardware import Hardware
-
-LARGEST_WINDOW = 4096  # pixels a side that are read for one tile of a finer map
 
 
-def architecture_of(settings: Settings) -> dict[str, Any]:
-    """The arguments that build a network. They are saved, so a model does not depend on the search space."""
-    if settings["encoder"] == SCRATCH:
-        return {"downscale": settings["downscale"], "blocks": blocks_of(settings)}
-    kept = {name: settings[name] for name in ("downscale", "encoder", "depth", "first_stage")}
-    return {**kept, "width": rounded(settings["decoder_width"])}
-
-
-def build(
+def segmenter_of(
     architecture: Mapping[str, Any], bands: int, classes: int, weights: Mapping[str, Tensor] | None = None
 ) -> Segmenter:
     arguments = {name: value for name, value in architecture.items() if name != "downscale"}
@@ -52,37 +39,19 @@ def build(
     return Segmenter(EncoderUNet(bands, classes, **arguments, weights=weights), bands, architecture["downscale"])
 
 
-def tile_for(downscale: int) -> int:
-    return min(1024, 768 * downscale)
+class SegmentationModel(Model):
+    """Its network takes raw floats, as (batch, bands, height, width), and gives class probabilities."""
 
+    def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
+        super().__init__(spec, tensors, device)
+        self.layout, self.coding = Layout(**spec["layout"]), Coding(**spec["coding"])
+        self.tile: int = spec["tile"]
+        self.ranges: Ranges = spec["ranges"]
+        self.asks_about_fills = True  # until the user has said what the new images' fill is
 
-@dataclass(frozen=True)
-class SegmentationModel:
-    network: Ensemble  # raw floats (batch, bands, height, width) -> class probabilities
-    architectures: Sequence[Mapping[str, Any]]
-    layout: Layout
-    coding: Coding
-    tile: int
-    ranges: Ranges
-    hardware: Hardware
-    asks_about_fills: bool = True  # until the user has said what the new images' fill is
-
-    @classmethod
-    def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "SegmentationModel":
-        layout, coding, hardware = Layout.of_model(spec), Coding(**spec["coding"]), Hardware.choose(device)
-        return cls(
-            restored(lambda member: build(member, layout.bands, len(coding.keys)), spec["members"], tensors, hardware),
-            spec["members"],
-            layout,
-            coding,
-            spec["tile"],
-            spec["ranges"],
-            hardware,
-        )
-
-    @property
-    def classes(self) -> list[str]:
-        return self.coding.names
+    @staticmethod
+    def build(spec: Spec, architecture: Spec) -> Segmenter:
+        return segmenter_of(architecture, spec["layout"]["bands"], len(spec["coding"]["keys"]))
 
     @cached_property
     def tiler(self) -> Tiler:
@@ -91,26 +60,17 @@ class SegmentationModel:
         network = self.hardware.place(folded(self.network, example.to(self.hardware.device)))
         return Tiler(network, self.hardware, len(self.classes), self.tile)
 
-    def spec(self) -> dict[str, Any]:
-        return {
-            "classes": self.classes,
-            "members": list(self.architectures),
-            "layout": asdict(self.layout),
-            "coding": asdict(self.coding),
-            "no_data": no_data_key(self.coding),
-            "tile": self.tile,
-            "ranges": self.ranges,
-        }
+    @property
+    def predictor(self) -> Predictor:
+        return Predictor(self.tiler, self.layout, self.ranges)
 
-    def tensors(self) -> dict[str, Tensor]:
-        return self.network.state_dict()
-
-    def with_nodata(self, nodata: float | None) -> "SegmentationModel":
+    def with_nodata(self, nodata: float | None) -> Self:
         """For images whose undeclared fill is this value, in place of the one that `fit` was given."""
         if nodata is None:
             return self
-        layout = self.layout.with_nodata(Options.parse(nodata=nodata).nodata)
-        return replace(self, layout=layout, asks_about_fills=False)
+        model = copy(self)
+        model.layout, model.asks_about_fills = self.layout.with_nodata(Options.parse(nodata=nodata).nodata), False
+        return model
 
     def check(self, raster: Raster) -> None:
         self.layout.check(raster, self.ranges if self.asks_about_fills else None)
@@ -125,8 +85,8 @@ class SegmentationModel:
         if not isinstance(source, str | PathLike) and np.ndim(source) == 4:
             return np.stack([model.predict(image) for image in source])
         with model._opened(source) as raster:
-            strips = model.strips(raster, raster.header.whole, lambda text: warnings.warn(text, stacklevel=2))
-            return np.asarray(value_table(self.coding)[np.concatenate([labels for _, labels in strips])])
+            strips = model.predictor.strips(raster, raster.header.whole, lambda text: warnings.warn(text, stacklevel=2))
+            return np.asarray(value_table(self.coding)[np.concatenate([labels for _, labels, _ in strips])])
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
         if request.top:
@@ -136,8 +96,8 @@ class SegmentationModel:
     def graph(self) -> Graph:
         low, high = np.transpose(self.ranges)[..., None, None]
         meaning = f"values as in the training files ({self.layout.dtype}), with NaN for no data"
-        pixels = Port("pixels", "float32", ["batch", self.layout.bands, "height", "width"], meaning, (low, high))
-        output = Port(
+        pixels = TensorSpec("pixels", "float32", ["batch", self.layout.bands, "height", "width"], meaning, (low, high))
+        output = TensorSpec(
             "probabilities", "float32", ["batch", len(self.classes), "height", "width"], "of each of `classes`"
         )
         before = ["Decode the image upright, with the training images' bands first."]
@@ -160,51 +120,6 @@ class SegmentationModel:
             )
         return {"pixels": np.ascontiguousarray(np.moveaxis(pixels, -1, 0)[None], dtype=np.float32)}
 
-    def strips(self, raster: Raster, area: Window, warn: Callable[[str], None]) -> Iterator[tuple[Window, Labels]]:
-        return ((window, labels) for window, labels, _ in self.voted_strips(raster, area, warn))
-
-    def voted_strips(self, raster: Raster, area: Window, warn: Callable[[str], None]) -> Iterator[Strip]:
-        glimpses = []
-
-        def read(window: Window) -> Pixels:
-            pixels = self.layout.read(raster, window)
-            glimpses.append(_glimpse(pixels))
-            return pixels
-
-        tiler, reduction = self.tiler, self.layout.reduction(raster.header)
-        if self.layout.pixel_size and reduction > 1:
-            tiler = replace(tiler, tile=min(self.tile, int(LARGEST_WINDOW / reduction)))
-        yield from tiler.strips(read, area, reduction)
-        self._check_bands(np.concatenate(glimpses, axis=1), raster.header.name, warn)
-
-    def strips_of_each(
-        self, rasters: Sequence[Raster], area: Window, warn: Callable[[str], None]
-    ) -> Iterable[Iterable[Strip]]:
-        """For one of the tiler's `batches`."""
-        reductions = {self.layout.reduction(raster.header) for raster in rasters}
-        if len(rasters) == 1 or len(reductions) > 1 or min(reductions) < 1:
-            return [self.voted_strips(raster, area, warn) for raster in rasters]
-        images = [self.layout.read(raster, area) for raster in rasters]
-        for raster, pixels in zip(rasters, images, strict=True):
-            self._check_bands(_glimpse(pixels), raster.header.name, warn)
-        return [[strip] for strip in self.tiler.together(images, area, reductions.pop())]
-
-    def _check_bands(self, glimpse: NDArray[np.float32], name: str, warn: Callable[[str], None]) -> None:
-        known = glimpse[:, ~np.isnan(glimpse[0])]
-        if known.size == 0:
-            return
-        low, high = np.transpose(self.ranges)
-        span, least, greatest = high - low, known.min(axis=1), known.max(axis=1)
-        outside = (np.abs(known - (low + high)[:, None] / 2) > 0.75 * span[:, None]).mean(axis=1) > 0.25
-        squeezed = (least < greatest) & (greatest - least < span / 100) & (known != known.round()).any(axis=1)
-        strange = [
-            f"band {self.layout.wanted[n].name or n + 1} runs from {least[n]:.4g} to {greatest[n]:.4g}, "
-            f"but from {low[n]:.4g} to {high[n]:.4g} in training"
-            for n in np.flatnonzero(outside | squeezed)
-        ]
-        if strange:
-            warn(f"{name}: {'; '.join(strange)}. Is it in other units? Its mask may be wrong.")
-
     @contextmanager
     def _opened(self, source: Any) -> Iterator[Raster]:
         is_file = isinstance(source, str | PathLike)
@@ -222,7 +137,45 @@ class SegmentationModel:
         return Raster(pixels)
 
 
-def _glimpse(pixels: Pixels) -> NDArray[np.float32]:
-    """(bands, about a thousand pixels)"""
-    few = pixels[:: 1 + pixels.shape[0] // 32, :: 1 + pixels.shape[1] // 32]
-    return few.reshape(-1, pixels.shape[-1]).T.astype(np.float32, order="C")
+class _Job(NamedTuple):
+    image: Path
+    header: Header
+    target: Path
+
+
+def write_masks(model: SegmentationModel, inputs: Sequence[Path], out: Path, progress: Progress) -> int:
+    jobs = _jobs([found for source in inputs for found in find_images(source, progress.say)], out, model)
+
+    def write(index: int, strips: Iterable[Strip]) -> None:
+        job = jobs[index]
+        job.target.parent.mkdir(parents=True, exist_ok=True)
+        write_mask(job.target, (strip[:2] for strip in strips), job.header, model.coding)
+
+    areas = [Area(job.image, str(job.image), job.header.whole) for job in jobs]
+    model.predictor.each(areas, write, progress, "predicting")
+    return len(jobs)
+
+
+def _jobs(images: Sequence[tuple[Path, Path]], out: Path, model: SegmentationModel) -> list[_Job]:
+    """Every problem that a header or a glimpse shows is found before anything is written."""
+    if out.is_file():
+        raise ShoalError(f"--out {out} is a file. Name a folder for the masks.")
+    jobs: dict[Path, _Job] = {}
+    problems = []
+    for image, relative in images:
+        try:
+            with open_raster(image) as raster:
+                model.check(raster)
+        except ShoalError as problem:
+            problems.append(str(problem))
+            continue
+        target = out / relative.with_suffix(suffix_for(raster.header))
+        if (first := jobs.setdefault(target, _Job(image, raster.header, target))).image != image:
+            problems.append(f"{image}: its mask and that of {first.image} would both be {target}")
+        elif target.exists() and not is_prediction(target):
+            problems.append(
+                f"{target}: is not a prediction of Shoal's, or has been changed since; choose another --out"
+            )
+    if problems:
+        raise ShoalError("Nothing was written:" + "".join(f"\n  {problem}" for problem in problems))
+    return list(jobs.values())

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from shoal.data.images.coding import IGNORED, Labels
-from shoal.data.images.layout import reduced_shape, resized
-from shoal.data.images.rasters import Pixels, Window
+from shoal.data.segmentation.coding import IGNORED, Labels
+from shoal.data.segmentation.layout import reduced_shape, resized
+from shoal.data.segmentation.rasters import Pixels, Window
 from shoal.training.hardware import Hardware
 
 Strip = tuple[Window, Labels, NDArray[np.float32]]  # and each class's votes, (classes, height, width)

@@ -1,9 +1,12 @@
-"""Builds, trains and validates U-Nets on the cached images."""
+"""Builds U-Nets, trains them on augmented crops of the cached images, and validates them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property, partial
 from itertools import repeat
-from math import ceil
+from math import ceil, exp
+from statistics import median
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -12,54 +15,65 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from shoal.data.cache import MappedFile
-from shoal.data.images.coding import IGNORED
-from shoal.data.images.rasters import Raster, Window
-from shoal.data.images.scan import Item, pooled
 from shoal.data.samples import Indices
+from shoal.data.segmentation.coding import IGNORED
+from shoal.data.segmentation.dataset import ImageSet
+from shoal.data.segmentation.rasters import Raster, Window
+from shoal.data.segmentation.scan import Item, pooled
+from shoal.data.segmentation.writing import no_data_key
 from shoal.data.split import Fold
 from shoal.nets import Segmenter
-from shoal.search.contract import Size
-from shoal.search.evidence import Tallies
+from shoal.options import Options
+from shoal.search.contract import Member, Size
 from shoal.search.space import Settings
-from shoal.tasks.class_scores import tally
-from shoal.tasks.gradient import GradientTrainer
-from shoal.tasks.segmentation.crops import Crops
-from shoal.tasks.segmentation.model import architecture_of, build, tile_for
-from shoal.tasks.segmentation.space import SCRATCH
+from shoal.targets.masks import Masks
+from shoal.targets.metrics import Statistics
+from shoal.tasks.segmentation.model import SegmentationModel, segmenter_of
+from shoal.tasks.segmentation.space import SCRATCH, blocks_of, rounded
 from shoal.tasks.segmentation.tiles import Tiler
-from shoal.training.loop import Lesson, seeded
-from shoal.training.transfers import resident
+from shoal.tasks.trainer import Trainer
+from shoal.training.batches import Batches
+from shoal.training.hardware import resident, sent, view_of
+from shoal.training.loop import TrainingSpec, seeded
 
 VALIDATION_PIXELS = 2**24  # past this, validation looks at evenly spaced windows
 VALIDATION_WINDOW = 1024
-ENOUGH_STEPS = 1200
-ENOUGH_EPOCHS = 30
+CROP_UNIT = 32  # the stride of the deepest encoder
+TURNS: list[Callable[[Tensor], Tensor]] = [lambda t: t.flip(-1), lambda t: t.flip(-2), lambda t: t.transpose(-1, -2)]
 
 
-class UNetTrainer(GradientTrainer):
-    def __init__(
-        self,
-        cache: MappedFile,
-        items: Sequence[Item],
-        weights: Mapping[str, MappedFile],
-        tile: int | None,
-        device: str | None,
-    ) -> None:
-        super().__init__(device)
-        self.cache, self.items, self.weights, self.tile = cache, items, weights, tile
-        self.bands, self.classes = items[0].pixels.shape[-1], len(items[0].class_pixels)
+class UNetTrainer(Trainer):
+    model = SegmentationModel
+
+    def __init__(self, images: ImageSet, target: Masks, weights: Mapping[str, MappedFile], options: Options) -> None:
+        coding = images.coding
+        spec = {"layout": asdict(images.layout), "coding": asdict(coding), "no_data": no_data_key(coding)}
+        super().__init__(spec, options.device)
+        assert images.cache is not None
+        self.cache, self.items, self.weights, self.tile = images.cache, images.items, weights, options.tile
+        self.target, self.bands, self.classes = target, images.layout.bands, len(target.classes)
 
     @cached_property
     def stored(self) -> Tensor:
         return resident(self.cache.content, self.hardware.device)
 
-    def network(self, settings: Settings) -> Segmenter:
-        return build(architecture_of(settings), self.bands, self.classes)
+    def architecture(self, settings: Settings) -> dict[str, Any]:
+        if settings["encoder"] == SCRATCH:
+            return {"downscale": settings["downscale"], "blocks": blocks_of(settings)}
+        kept = {name: settings[name] for name in ("downscale", "encoder", "depth", "first_stage")}
+        return {**kept, "width": rounded(settings["decoder_width"])}
 
-    def lesson(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> Lesson:
+    def model_spec(self, members: Sequence[Member], trained_on: Indices) -> dict[str, Any]:
+        return {
+            **super().model_spec(members, trained_on),
+            "tile": self._tile(min(member.settings["downscale"] for member in members)),
+            "ranges": pooled(np.array([self.items[index].moments for index in trained_on]))[:, 3:].tolist(),
+        }
+
+    def training_spec(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> TrainingSpec:
         pretrained = self.weights.get(settings["encoder"]) if fresh else None
         weights = safetensors.torch.load(pretrained.content.tobytes()) if pretrained else None
-        segmenter = build(architecture_of(settings), self.bands, self.classes, weights)
+        segmenter = segmenter_of(self.architecture(settings), self.bands, self.classes, weights)
         count, total, squares = pooled(np.array([self.items[index].moments for index in train])).T[:3]
         deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
         segmenter.mean.view(-1).copy_(torch.from_numpy(total / count))
@@ -68,22 +82,19 @@ class UNetTrainer(GradientTrainer):
 
         def loss(step: int, rng: np.random.Generator) -> Tensor:
             pixels, labels = crops.batch(step, rng, segmenter)
-            return segmentation_loss(segmenter.network(pixels), labels, settings["dice_weight"])
+            return self.target.loss(segmenter.network(pixels), labels, settings["dice_weight"])
 
         slowed = {} if settings["encoder"] == SCRATCH else {"network.encoder.": settings["encoder_rate"]}
-        return Lesson(segmenter, loss, settings["learning_rate"], settings["weight_decay"], slowed)
+        return TrainingSpec(segmenter, loss, settings["learning_rate"], settings["weight_decay"], slowed)
 
     def steps_per_epoch(self, settings: Settings, train: Indices) -> int:
         return self._crops(settings, train).batches.per_epoch
 
-    def enough_epochs(self, settings: Settings, train: Indices) -> float:
-        return max(ENOUGH_EPOCHS, ceil(ENOUGH_STEPS / self.steps_per_epoch(settings, train)))
-
-    def validate(self, network: nn.Module, fold: Fold) -> Tallies:
+    def validate(self, network: nn.Module, fold: Fold) -> Statistics:
         samples = fold.validation
         downscale = min(module.downscale for module in network.modules() if isinstance(module, Segmenter))
-        tiler = Tiler(network, self.hardware, self.classes, self.tile or tile_for(downscale))
-        tallies = np.zeros((len(samples), 3, self.classes))
+        tiler = Tiler(network, self.hardware, self.classes, self._tile(downscale))
+        statistics = self.target.statistics(len(samples))
         windows = validation_windows([self.items[index] for index in samples])
         for batch in tiler.batches([area for _, area in windows]):
             rows, area = [windows[index][0] for index in batch], windows[batch[0]][1]
@@ -93,8 +104,8 @@ class UNetTrainer(GradientTrainer):
             else:
                 answers = zip(rows, tiler.together([image[area.slices] for image in images], area), strict=True)
             for row, (window, labels, _) in answers:
-                tallies[row] += tally(self.cache[self.items[samples[row]].labels][window.slices], labels, self.classes)
-        return tallies
+                self.target.count(statistics[row], self.cache[self.items[samples[row]].labels][window.slices], labels)
+        return statistics
 
     def size(self, settings: Settings) -> Size:
         """The cost is the multiply-adds of one training step's forward pass."""
@@ -109,23 +120,11 @@ class UNetTrainer(GradientTrainer):
         pixels = self._crops(settings, np.arange(len(self.items))).side ** 2 * settings["batch_size"]
         return Size(sum(parameter.numel() for parameter in network.parameters()), sum(products) * pixels / 32**2)
 
-    def _crops(self, settings: Settings, train: Indices, seed: int = 0) -> Crops:
+    def _tile(self, downscale: int) -> int:
+        return self.tile or min(1024, 768 * downscale)
+
+    def _crops(self, settings: Settings, train: Indices, seed: int = 0) -> "Crops":
         return Crops(self.stored, [self.items[index] for index in train], settings, self.tile, seed)
-
-
-def segmentation_loss(logits: Tensor, labels: Tensor, dice_weight: float) -> Tensor:
-    """Cross-entropy plus soft Dice over the batch, which keeps a rare class from being ignored."""
-    logits = logits.float().contiguous()
-    if logits.shape[-2:] != labels.shape[-2:]:
-        logits = functional.interpolate(logits, size=labels.shape[-2:], mode="bilinear")
-    log_probabilities = logits.log_softmax(dim=1)
-    known = labels[:, None] != IGNORED
-    truth = (labels[:, None] == torch.arange(logits.shape[1], device=labels.device)[:, None, None]).float()
-    entropy = -(log_probabilities * truth).sum() / known.sum().clamp(min=1)
-    probabilities = log_probabilities.exp() * known
-    over = (0, 2, 3)
-    dice = (2 * (probabilities * truth).sum(over) + 1) / (probabilities.sum(over) + truth.sum(over) + 1)
-    return entropy + dice_weight * (1 - dice.mean())
 
 
 def validation_windows(items: Sequence[Item]) -> list[tuple[int, Window]]:
@@ -144,3 +143,63 @@ def validation_windows(items: Sequence[Item]) -> list[tuple[int, Window]]:
 def _count_products(products: list[float], module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
     places = min(inputs[0][0, 0].numel(), output[0, 0].numel())
     products.append(places * module.get_parameter("weight").numel())
+
+
+class Crops:
+    """An epoch draws from each image as many crops as it would take to cover it. None leaves its image."""
+
+    def __init__(self, cache: Tensor, items: Sequence[Item], settings: Settings, tile: int | None, seed: int) -> None:
+        self.cache, self.items, self.settings = cache, items, settings
+        self.downscale = settings["downscale"]
+        usual_side = median(max(item.labels.shape) for item in items)
+        side = min(settings["crop"], min(usual_side, tile or usual_side) / self.downscale)
+        self.side = max(1, round(side / CROP_UNIT)) * CROP_UNIT  # as the network sees it
+        area = (self.side * self.downscale) ** 2
+        counts = [max(1, round(np.prod(item.labels.shape) / area)) for item in items]
+        self.batches = Batches(np.repeat(np.arange(len(items)), counts), settings["batch_size"], seed)
+
+    def batch(self, step: int, rng: np.random.Generator, segmenter: Segmenter) -> tuple[Tensor, Tensor]:
+        """Standardised pixels (batch, bands, side, side) and their labels, on the segmenter's device."""
+        side = round(self.side * exp(self.settings["zoom"] * rng.uniform(-1, 1)))
+        pixels, labels = self._cut([self.items[index] for index in self.batches[step]], side * self.downscale, rng)
+        middle = self.downscale // 2
+        device = segmenter.mean.device
+        x = segmenter.standardise(sent(pixels, device).permute(0, 3, 1, 2))
+        y = sent(labels[:, None, middle :: self.downscale, middle :: self.downscale].contiguous(), device)
+        if side != self.side:
+            x = functional.interpolate(x, size=self.side, mode="bilinear")
+            y = functional.interpolate(y.float(), size=self.side, mode="nearest-exact")
+        x, y = self._flipped(x, y, rng)
+        return self._jittered(x, rng).contiguous(memory_format=torch.channels_last), y[:, 0].long()
+
+    def _cut(self, items: Sequence[Item], side: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """An image smaller than the crop is padded as in prediction, and the padding is not labelled."""
+        pixels = self.cache.new_empty((len(items), side, side, items[0].pixels.shape[-1]), dtype=torch.float32)
+        labels = self.cache.new_full((len(items), side, side), IGNORED)
+        for row, item in enumerate(items):
+            # Drawn a little past the edges and pushed back, or pixels near an edge would rarely be seen.
+            reach = [(extent - side, side // 4 if extent > side else 0) for extent in item.labels.shape]
+            top, left = (
+                int(np.clip(rng.integers(-past, max(room, 0) + past + 1), 0, max(room, 0))) for room, past in reach
+            )
+            window = np.s_[top : top + side, left : left + side]
+            known = view_of(self.cache, *item.labels)[window]
+            height, width = known.shape
+            labels[row, :height, :width] = known
+            pixels[row, :height, :width] = view_of(self.cache, *item.pixels)[window]
+            if min(height, width) < side:
+                pixels[row, height:, :width] = pixels[row, height - 1, :width].clone()
+                pixels[row, :, width:] = pixels[row, :, width - 1, None].clone()
+        return pixels, labels
+
+    def _flipped(self, x: Tensor, y: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        for turn in TURNS[: {"none": 0, "horizontal": 1, "all": 3}[self.settings["flips"]]]:
+            rows = sent(np.flatnonzero(rng.random(len(x)) < 0.5), x.device)
+            x[rows], y[rows] = turn(x[rows]), turn(y[rows])
+        return x, y
+
+    def _jittered(self, x: Tensor, rng: np.random.Generator) -> Tensor:
+        """A random gain and offset for each crop, mostly the same in all its bands."""
+        noise = rng.standard_normal((2, len(x), 1, 1, 1)) + 0.3 * rng.standard_normal((2, *x.shape[:2], 1, 1))
+        gain, offset = sent((self.settings["jitter"] * noise).astype(np.float32), x.device)
+        return torch.addcmul(offset, x, gain.exp())

@@ -4,27 +4,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shoal.data.labelled import count_labelled
-from shoal.data.skeletons.body import Body
-from shoal.data.skeletons.dataset import Trained, read_skeletons
-from shoal.data.skeletons.formats import is_recording
-from shoal.data.skeletons.rates import Rates
+from shoal.data.skeleton.body import Body
+from shoal.data.skeleton.dataset import Trained, read_skeletons
+from shoal.data.skeleton.formats import is_recording
+from shoal.data.skeleton.rates import Rates
+from shoal.data.skeleton.recording import Frames
 from shoal.data.video.decoding import is_clip
 from shoal.errors import unknown
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.tasks.contract import Model, Task
+from shoal.tasks.contract import Kind, Task
 from shoal.tasks.skeleton.demo import write_demo
 from shoal.tasks.skeleton.task import SkeletonTask
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-__all__ = ["DEMO_OPTIONS", "EXPECTS", "PREDICTIONS", "read", "recognises", "restore", "write_demo"]
-
-EXPECTS = "a folder of recordings for each class, or a manifest with the columns path and label"
-PREDICTIONS = "predictions.csv"
-DEMO_OPTIONS = {"time": 40, "epochs": 60}
+    from shoal.tasks.model import Model
 
 
 def recognises(data: Path) -> bool:
@@ -33,16 +31,33 @@ def recognises(data: Path) -> bool:
 
 
 def read(
-    data: Path, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None = None
-) -> Task:
+    data: Path, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None
+) -> Task[Any, Any]:
     if options.model not in (None, "sbgc-lstm"):
         raise unknown("model for skeletons:", options.model, ["sbgc-lstm"])
     trained = Trained(Body(**spec["body"]), Rates.saved_in(spec)) if spec else None
-    skeletons = read_skeletons(data, options, cache, progress, trained)
+    skeletons = read_skeletons(data, options, cache, progress, trained, _normalised)
     return SkeletonTask(skeletons, options, spec["classes"] if spec else None)
 
 
-def restore(spec: Mapping[str, Any], tensors: "Mapping[str, Tensor]", device: str | None) -> Model:
+def _normalised(frames: Frames, body: Body) -> NDArray[np.float32]:
+    from shoal.tasks.skeleton.model import normalised
+
+    return normalised(frames, body)
+
+
+def _model() -> "type[Model]":
     from shoal.tasks.skeleton.model import SkeletonModel
 
-    return SkeletonModel.restore(spec, tensors, device)
+    return SkeletonModel
+
+
+KIND = Kind(
+    expects="a folder of recordings for each class, or a manifest with the columns path and label",
+    recognises=recognises,
+    read=read,
+    model=_model,
+    write_demo=write_demo,
+    demo_options={"time": 40, "epochs": 60},
+    swarm="eoa",
+)

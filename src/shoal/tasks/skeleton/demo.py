@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shoal.data.skeletons.recording import Frames
+from shoal.data.skeleton.recording import Frames
 
 GAITS = ("normal", "limp_left", "limp_right", "stiff_knees", "slow")
 PEOPLE, TAKES = 10, 4

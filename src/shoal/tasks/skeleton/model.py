@@ -1,10 +1,11 @@
 """A trained movement classifier: from a recording to a label, and to the joints that the label rests on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from copy import copy
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,65 +13,51 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from shoal.data.sequences import Clip, Clips
-from shoal.data.skeletons.body import Body
-from shoal.data.skeletons.cleaning import filled
-from shoal.data.skeletons.formats import is_recording, read_recording, recording_of_array
-from shoal.data.skeletons.rates import Rates
-from shoal.data.skeletons.recording import Frames
-from shoal.data.skeletons.timing import resampled
+from shoal.data.skeleton.body import Body
+from shoal.data.skeleton.formats import is_recording, read_recording, recording_of_array
+from shoal.data.skeleton.rates import Rates, resampled
+from shoal.data.skeleton.recording import Frames, filled
 from shoal.nets import SBGCLSTM, MovementClassifier
+from shoal.nets.preprocessing import WholeClips, in_bone_lengths, views
 from shoal.nets.sequence import SequenceClassifier
-from shoal.nets.whole_clips import WholeRecordings
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.tasks.contract import Graph, Port, Request
-from shoal.tasks.gradient import restored
-from shoal.tasks.labels import Classifier
-from shoal.tasks.sequences.model import SequenceModel
-from shoal.tasks.sequences.sampling import BATCH, members_of, views
-from shoal.training.hardware import Hardware
+from shoal.tasks.model import Graph, Request, Spec, TensorSpec
+from shoal.tasks.sequence.model import BATCH, SequenceModel, extents_of, members_of
 
 
-def build(architecture: Mapping[str, Any], body: Body, classes: int) -> MovementClassifier:
+def normalised(frames: Frames, body: Body) -> NDArray[np.float32]:
+    return in_bone_lengths(torch.tensor(frames)[None], body.bones)[0].float().numpy()
+
+
+def movement_classifier(architecture: Spec, body: Body, classes: int) -> MovementClassifier:
     return MovementClassifier(
         len(body.joints), body.bones, body.dimensions, body.vertical, classes=classes, **architecture
     )
 
 
-@dataclass(frozen=True)
 class SkeletonModel(SequenceModel):
     ARRAY_AXES = 3  # frames, joints, channels
 
-    architectures: Sequence[Mapping[str, Any]]
-    body: Body
-    rates: Rates
-    given_rate: float | None = None  # of the inputs that give none; it is not saved
+    def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
+        super().__init__(spec, tensors, device)
+        self.body, self.rates = Body(**spec["body"]), Rates.saved_in(spec)
+        self.given_rate: float | None = None  # of the inputs that give none
 
-    @classmethod
-    def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "SkeletonModel":
-        body, hardware = Body(**spec["body"]), Hardware.choose(device)
-        network = restored(lambda member: build(member, body, len(spec["classes"])), spec["members"], tensors, hardware)
-        return cls(network, Classifier.saved_in(spec), hardware, spec["members"], body, Rates.saved_in(spec))
-
-    def spec(self) -> dict[str, Any]:
-        return {
-            **asdict(self.classifier),
-            "members": list(self.architectures),
-            "body": asdict(self.body),
-            **self.rates.spec(),
-        }
-
-    def tensors(self) -> dict[str, Tensor]:
-        return self.network.state_dict()
+    @staticmethod
+    def build(spec: Spec, architecture: Spec) -> MovementClassifier:
+        return movement_classifier(architecture, Body(**spec["body"]), len(spec["classes"]))
 
     @property
     def rate(self) -> float:
         """The training data's usual frames a second, which the exported graph takes."""
         return self.rates.usual
 
-    def at_rate(self, rate: float | None) -> "SkeletonModel":
+    def at_rate(self, rate: float | None) -> Self:
         """The same model, for files and arrays that have this many frames a second and don't say so."""
-        return self if rate is None else replace(self, given_rate=Options.parse(rate=rate).rate)
+        model = copy(self)
+        model.given_rate = Options.parse(rate=rate).rate or self.given_rate
+        return model
 
     def predict(self, source: Any, *, rate: float | None = None) -> Any:
         return SequenceModel.predict(self.at_rate(rate), source)
@@ -86,24 +73,23 @@ class SkeletonModel(SequenceModel):
 
     def clip_of(self, source: Any) -> Clip:
         positions, rate = self._positions(source)
-        return Clip(self.body.normalised(positions), rate)
+        return Clip(normalised(positions, self.body), rate)
 
     def graph(self) -> Graph:
         body = self.body
         meaning = f"the joints of `body.joints`, in any units, at {self.rate:g} frames a second"
-        joints = Port("joints", "float32", ["batch", "frames", len(body.joints), body.dimensions], meaning)
+        joints = TensorSpec("joints", "float32", ["batch", "frames", len(body.joints), body.dimensions], meaning)
         before = [
             "Leave out confidences, and the frames at either end in which nobody is seen.",
             "Fill in each missing or corrupt joint from the frames around it, linearly.",
             f"Resample to {self.rate:g} frames a second, linearly.",
         ]
-        return Graph(
-            WholeRecordings(members_of(self.network), body.bones, self.rate), [joints], self.output_port, before
-        )
+        network = WholeClips(members_of(self.network), partial(in_bone_lengths, bones=body.bones), self.rate)
+        return Graph(network, [joints], self.output, before)
 
     def graph_inputs(self, source: Any, *, rate: float | None = None) -> dict[str, Any]:
         positions, own_rate = self.at_rate(rate)._positions(source)
-        joints = resampled(filled(positions, self.body.bones), own_rate, self.rate)
+        joints = resampled(positions, own_rate, self.rate)
         return {"joints": joints[None].astype(np.float32)}
 
     @torch.no_grad()
@@ -133,8 +119,11 @@ class SkeletonModel(SequenceModel):
             name, recording = "the array", recording_of_array(source, "the array", self.body.interpret)
         else:
             name, recording = str(source), read_recording(Path(source), str(source), self.body.interpret)
-        return self.body.positions(recording, name), self.rates.taken_for(recording, name, self.given_rate, is_array)
+        positions = filled(self.body.positions(recording, name), self.body.bones)
+        return positions, self.rates.taken_for(recording, name, self.given_rate, is_array)
 
     def _features(self, member: SequenceClassifier, clip: Clip, window: float) -> Tensor:
-        x, seconds = views(Clips.joined([clip]), np.arange(1), member.frames, window)
+        x, seconds = views(
+            torch.from_numpy(clip.frames), extents_of(Clips.joined([clip]), np.arange(1)), member.frames, window
+        )
         return member.features(member.aligned(x.to(self.hardware.device)), seconds.to(self.hardware.device))

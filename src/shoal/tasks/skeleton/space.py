@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shoal.data.skeletons.body import Body
+from shoal.data.skeleton.body import Body
 from shoal.errors import ShoalError
 from shoal.search.space import SearchSpace, Setting, Settings, pinned
 from shoal.swarm.space import Categorical, Integer, Real

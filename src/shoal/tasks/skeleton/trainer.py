@@ -1,35 +1,32 @@
 """Builds SBGC-LSTMs, and augments the recordings that they train on."""
 
+from functools import cached_property
 from math import radians
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from shoal.data.sequences import Clips
-from shoal.data.skeletons.body import Body
-from shoal.nets import MovementClassifier
+from shoal.data.skeleton.body import Body
 from shoal.nets.movement import mirrored, rotated
-from shoal.options import Options
 from shoal.search.space import Settings
-from shoal.tasks.labels import Labels
-from shoal.tasks.sequences.trainer import SequenceTrainer
-from shoal.tasks.skeleton.model import build
+from shoal.tasks.model import Model
+from shoal.tasks.sequence.trainer import SequenceTrainer
+from shoal.tasks.skeleton.model import SkeletonModel
 from shoal.tasks.skeleton.space import architecture_of
-from shoal.training.transfers import sent
+from shoal.training.hardware import sent
 
 
 class SkeletonTrainer(SequenceTrainer):
-    def __init__(self, clips: Clips, labels: Labels, body: Body, options: Options) -> None:
-        super().__init__(clips, labels, options)
-        self.body = body
+    model: ClassVar[type[Model]] = SkeletonModel
+
+    @cached_property
+    def body(self) -> Body:
+        return Body(**self.spec["body"])
 
     def architecture(self, settings: Settings) -> dict[str, Any]:
         return architecture_of(settings, self.body)
-
-    def network(self, settings: Settings) -> MovementClassifier:
-        return build(self.architecture(settings), self.body, len(self.labels.classes))
 
     def augmented(self, x: Tensor, settings: Settings, rng: np.random.Generator) -> Tensor:
         return augmented(x, self.body, settings, rng)

@@ -7,22 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from shoal.data.manifest import lists_files, manifest_of
 from shoal.data.names import MISSING
-from shoal.data.tabular.dataset import read_rows
-from shoal.data.tabular.schema import Field
-from shoal.data.tabular.target import CLASSIFICATION, REGRESSION
+from shoal.data.table.dataset import read_rows
+from shoal.data.table.schema import Field
+from shoal.data.table.target import CLASSIFICATION, REGRESSION
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.tasks.contract import Data, Model, Task
-from shoal.tasks.labels import Labels
-from shoal.tasks.table.amounts import Amounts
+from shoal.targets.classes import Classes
+from shoal.targets.regression import Regression
+from shoal.tasks.contract import Data, Kind, Task
 from shoal.tasks.table.task import TableTask
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-EXPECTS = "a CSV, TSV, xlsx or Parquet file, and --target to name the column to predict"
-PREDICTIONS = "predictions.csv"
-DEMO_OPTIONS = {"time": 20, "target": "diagnosis"}
+    from shoal.tasks.model import Model
 
 
 def recognises(data: Path) -> bool:
@@ -31,8 +27,8 @@ def recognises(data: Path) -> bool:
 
 
 def read(
-    data: Data, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None = None
-) -> Task:
+    data: Data, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None
+) -> Task[Any, Any]:
     progress.show("reading")
     if spec:
         options = replace(options, target=spec["targets"], problem=spec["problem"])
@@ -40,16 +36,16 @@ def read(
             options = replace(options, keep=spec["targets"])
         return TableTask(read_rows(data, options, [Field(**one) for one in spec["fields"]]), options, spec["classes"])
     problems = {
-        m.name: name for name, truth in ((REGRESSION, Amounts), (CLASSIFICATION, Labels)) for m in truth.metrics
+        m.name: name for name, truth in ((REGRESSION, Regression), (CLASSIFICATION, Classes)) for m in truth.metrics
     }
     problem = options.problem or problems.get(options.metric or "")
     return TableTask(read_rows(data, replace(options, problem=problem), None), options, None)
 
 
-def restore(spec: Mapping[str, Any], tensors: "Mapping[str, Tensor]", device: str | None) -> Model:
+def _model() -> "type[Model]":
     from shoal.tasks.table.model import TableModel
 
-    return TableModel.restore(spec, tensors, device)
+    return TableModel
 
 
 def write_demo(folder: Path) -> str:
@@ -59,3 +55,14 @@ def write_demo(folder: Path) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     cancer.data.assign(diagnosis=cancer.target_names[cancer.target]).to_csv(folder / "labels.csv", index=False)
     return "the Wisconsin breast cancer measurements (Wolberg, Street and Mangasarian), which scikit-learn ships."
+
+
+KIND = Kind(
+    expects="a CSV, TSV, xlsx or Parquet file, and --target to name the column to predict",
+    recognises=recognises,
+    read=read,
+    model=_model,
+    write_demo=write_demo,
+    demo_options={"time": 20, "target": "diagnosis"},
+    swarm="afsa",
+)

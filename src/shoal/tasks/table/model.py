@@ -2,50 +2,36 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shoal.data.samples import Indices
-from shoal.data.tabular.columns import Column
-from shoal.data.tabular.numbers import Numbers
-from shoal.data.tabular.schema import CODING, Field, NewRows, coded
-from shoal.data.tabular.sheet import sheet_parts
-from shoal.data.tabular.target import CLASSIFICATION, REGRESSION
+from shoal.data.table.columns import Column
+from shoal.data.table.numbers import Numbers
+from shoal.data.table.schema import CODING, Field, NewRows, coded
+from shoal.data.table.sheet import sheet_parts
+from shoal.data.table.target import CLASSIFICATION
 from shoal.errors import ShoalError, listing
 from shoal.files import write_csv
-from shoal.nets import Ensemble, RBFNetwork, WaveletNetwork
-from shoal.nets.tabular import ColumnGraph, Inputs, TableNetwork
+from shoal.nets import RBFNetwork, WaveletNetwork
+from shoal.nets.table import ColumnGraph, Inputs, TableNetwork
 from shoal.outputs import new_output
 from shoal.progress import Progress
-from shoal.tasks.contract import Graph, Port, Request
-from shoal.tasks.gradient import restored
-from shoal.tasks.labels import DECISION, Classifier
-from shoal.tasks.table.amounts import named
+from shoal.solvers.inference import hardware_for, outputs_of
+from shoal.targets.classes import DECISION, Classifier
+from shoal.targets.regression import named
+from shoal.tasks.model import Graph, Model, Request, Spec, TensorSpec
 from shoal.tasks.table.space import GRAPH, RBF, WAVELET
-from shoal.training.hardware import Hardware
 
 FAMILIES: dict[str, Callable[..., nn.Module]] = {RBF: RBFNetwork, WAVELET: WaveletNetwork, GRAPH: ColumnGraph}
-BATCH = 1024  # rows, whose units stay in the processor's cache
 CODED_AT_ONCE = 50_000
-
-
-def hardware_for(device: str | None) -> Hardware:
-    """bf16 is too coarse for amounts, and MPS has no float64."""
-    chosen = Hardware.choose(device).device
-    return Hardware(torch.device("cpu") if chosen.type == "mps" else chosen, bf16=False)
-
-
-@torch.no_grad()
-def outputs_of(network: nn.Module, raw: Numbers, hardware: Hardware) -> Numbers:
-    return torch.cat([network(part.to(hardware.device)) for part in torch.tensor(raw).split(BATCH)]).cpu().numpy()
 
 
 @dataclass(frozen=True)
@@ -55,6 +41,10 @@ class Shape:
     fields: Sequence[Field]
     outputs: int
     classifies: bool
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Shape":
+        return cls([Field(**one) for one in spec["fields"]], len(spec["classes"]), spec["problem"] == CLASSIFICATION)
 
     @property
     def features(self) -> int:
@@ -73,44 +63,25 @@ class Shape:
         return TableNetwork(Inputs(levels, gaps), network, self.outputs, self.classifies)
 
 
-@dataclass(frozen=True)
-class TableModel:
-    network: Ensemble  # coded rows (n, columns) -> probabilities or amounts
-    architectures: Sequence[Mapping[str, Any]]
-    shape: Shape
-    targets: Sequence[str]
-    classifier: Classifier | None  # None for regression
-    hardware: Hardware
+class TableModel(Model):
+    """Its network takes coded rows, and gives probabilities or amounts. For regression, `classes` are the targets."""
 
-    @property
-    def classes(self) -> Sequence[str]:
-        """For regression, the targets."""
-        return self.classifier.classes if self.classifier else self.targets
+    hardware_for = staticmethod(hardware_for)
 
-    @classmethod
-    def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "TableModel":
-        shape = Shape([Field(**one) for one in spec["fields"]], len(spec["classes"]), spec["problem"] == CLASSIFICATION)
-        hardware = hardware_for(device)
-        network = restored(shape.build, spec["members"], tensors, hardware)
-        classifier = Classifier.saved_in(spec) if shape.classifies else None
-        return cls(network, spec["members"], shape, spec["targets"], classifier, hardware)
+    def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
+        super().__init__(spec, tensors, device)
+        self.shape = Shape.of(spec)
+        self.targets: Sequence[str] = spec["targets"]
+        self.classifier = Classifier.saved_in(spec) if self.shape.classifies else None
 
-    def spec(self) -> dict[str, Any]:
-        return {
-            "problem": CLASSIFICATION if self.shape.classifies else REGRESSION,
-            "targets": list(self.targets),
-            **(asdict(self.classifier) if self.classifier else {"classes": list(self.targets)}),
-            "members": list(self.architectures),
-            "fields": [asdict(field) for field in self.shape.fields],
-        }
-
-    def tensors(self) -> dict[str, Tensor]:
-        return self.network.state_dict()
+    @staticmethod
+    def build(spec: Spec, architecture: Spec) -> TableNetwork:
+        return Shape.of(spec).build(architecture)
 
     def predict(self, source: Any) -> NDArray[Any]:
         """For each row of a file, a DataFrame, a dict or list of dicts, or an array of the input columns in order.
 
-        Labels that are all numbers, or True and False, come back as such. Several targets give a column each.
+        Classes that are all numbers, or True and False, come back as such. Several targets give a column each.
         """
         outputs = self._outputs(source)
         if self.classifier is None:
@@ -155,14 +126,16 @@ class TableModel:
         fields, classifies = self.shape.fields, self.shape.classifies
         names = [name for field in fields for name in field.coded_names]
         low, high = np.transpose([span for field in fields for span in field.coded_spans])
-        rows = Port("rows", "float64", ["batch", len(names)], f"NaN where missing: {'; '.join(names)}", (low, high))
+        rows = TensorSpec(
+            "rows", "float64", ["batch", len(names)], f"NaN where missing: {'; '.join(names)}", (low, high)
+        )
         name, meaning = (
             ("probabilities", f"of each of `classes`. {DECISION}")
             if classifies
             else ("predictions", "of each of `targets`")
         )
         before = [step for kind, step in CODING.items() if kind in [field.kind for field in fields]]
-        return Graph(self.network, [rows], Port(name, "float64", ["batch", self.shape.outputs], meaning), before)
+        return Graph(self.network, [rows], TensorSpec(name, "float64", ["batch", self.shape.outputs], meaning), before)
 
     def graph_inputs(self, source: Any) -> dict[str, Any]:
         return {"rows": np.concatenate(list(self._coded(source, None, _warn)))}

@@ -1,55 +1,47 @@
 """A table as a task for the pipeline. Torch is imported only when there is training to do."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shoal.data.cache import ARRAYS, CacheWriter, MappedFile
 from shoal.data.samples import Indices
 from shoal.data.split import Split
-from shoal.data.tabular.columns import CATEGORY, DATE, NUMBER, TIME
-from shoal.data.tabular.dataset import TableSet
-from shoal.data.tabular.schema import Field, coded
-from shoal.data.tabular.target import CLASSIFICATION, REGRESSION
+from shoal.data.table.columns import CATEGORY, DATE, NUMBER, TIME
+from shoal.data.table.dataset import TableSet
+from shoal.data.table.schema import Field, coded
+from shoal.data.table.target import CLASSIFICATION, REGRESSION
 from shoal.errors import listing
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.search.contract import Member
-from shoal.search.evidence import Tallies
-from shoal.search.space import SearchSpace
-from shoal.tasks.contract import Explanation, Model, Prepared, Setup
-from shoal.tasks.exhibits import Exhibit
-from shoal.tasks.labels import Labels
-from shoal.tasks.table.amounts import Amounts
-from shoal.tasks.table.importance import SHUFFLED, explain_inputs
-from shoal.tasks.table.space import BASES, RBF, RBF_SETTINGS, WAVELET, architecture_of, search_space, usual_centres
+from shoal.targets.classes import Classes
+from shoal.targets.metrics import Statistics
+from shoal.targets.regression import Regression
+from shoal.tasks.contract import Explanation, Prepared, Setup, Task
+from shoal.tasks.table.explanation import SHUFFLED, explain_inputs
+from shoal.tasks.table.space import BASES, RBF, RBF_SETTINGS, WAVELET, search_space, usual_centres
 
 if TYPE_CHECKING:
     from shoal.tasks.table.model import Shape, TableModel
-    from shoal.tasks.table.trainer import TableTrainer
 
 WRITING_SECONDS = 8e-6  # to score a test row and write it down, for each network
 TESTED_AT_ONCE = 10_000  # rows, each of which may have a thousand probabilities
 SOLVES = 4  # of an RBF network, that the time must hold: the first, a rival or two, and the final one
 
 
-class TableTask:
-    default_swarm = "afsa"
-    _trainer: "TableTrainer"  # it is there after `prepare`
-
+class TableTask(Task[Classes | Regression, "TableModel"]):
     def __init__(self, table: TableSet, options: Options, known: Sequence[str] | None) -> None:
-        self.table, self.options, target = table, options, table.target
-        self.truth = (
-            Labels(target.values[:, 0].tolist(), known, options.metric)
-            if target.classifies
-            else Amounts(target.names, target.values)
+        self.table, found = table, table.target
+        target = (
+            Classes(found.values[:, 0].tolist(), known, options.metric)
+            if found.classifies
+            else Regression(found.names, found.values)
         )
-        self.metrics, self.classes = self.truth.metrics, self.truth.classes
-        self.samples, self.fingerprint = table.samples, table.fingerprint
-        self.column_names: Sequence[str] = [*(column.name for column in table.columns), *target.names]
-        self.notes: Sequence[str] = [*table.notes, *self.truth.notes]
+        names = [*(column.name for column in table.columns), *found.names]
+        super().__init__(table.samples, target, table.fingerprint, options, [*table.notes, *target.notes], names)
 
     def summary(self) -> list[str]:
         target = self.table.target
@@ -61,11 +53,11 @@ class TableTask:
             f"{len(self.samples):,} rows, with {len(self.table.columns)} input(s)",
             *(f"  {kind}: {listing(names, 30)}" for kind, names in kinds.items() if names),
             f"{target.problem.capitalize()} of {listing(target.names)}: {target.reason} (or use --problem {other})",
-            self.truth.summary(),
+            self.target.summary(),
         ]
 
     def prepare(self, setup: Setup, progress: Progress) -> Prepared:
-        from shoal.tasks.table.model import CODED_AT_ONCE, Shape
+        from shoal.tasks.table.model import CODED_AT_ONCE
         from shoal.tasks.table.trainer import TableTrainer
 
         columns, count, seen = self.table.columns, len(self.samples), setup.split.seen
@@ -77,21 +69,27 @@ class TableTask:
         slot = writer.reserve((count, sum(field.width for field in fields)), "float64")
         for first in range(0, count, CODED_AT_ONCE):
             writer.write(slot, first, coded(fields, columns, np.arange(first, min(first + CODED_AT_ONCE, count))))
-        shape = Shape(fields, len(self.classes), self.table.target.classifies)
-        self._trainer = TableTrainer(MappedFile(setup.cache / ARRAYS), slot, shape, self.truth, self.options)
-        rows = len(setup.splits[-1].seen)
-        choices = dict(
-            setup.earlier or {"rows": rows, "bases": BASES, "without_rbf": self._why_no_rbf(shape, setup, progress)}
-        )
-        notes = (
-            [f"RBF networks are left out, since {why} (--model rbf asks for them)."]
-            if (why := choices["without_rbf"])
-            else []
-        )
-        return Prepared(self._trainer, choices, notes, fits_every_split=False)
+        spec = {
+            "problem": self.table.target.problem,
+            "targets": list(self.table.target.names),
+            "classes": list(self.target.classes),
+            "fields": [asdict(field) for field in fields],
+        }
+        options, notes = self.options, []
+        trainer = TableTrainer(MappedFile(setup.cache / ARRAYS), slot, spec, self.target, options)
+        choices = setup.earlier or {
+            "rows": len(setup.splits[-1].seen),
+            "bases": BASES,
+            "without_rbf": self._why_no_rbf(trainer.shape, setup, progress),
+        }
+        if why := choices["without_rbf"]:
+            notes.append(f"RBF networks are left out, since {why} (--model rbf asks for them).")
+        model = WAVELET if why else options.model
+        space = search_space(choices["rows"], choices["bases"], model, options.set, options.published)
+        return Prepared(trainer, lambda _: space, dict(choices), notes, fits_every_split=False)
 
     def _why_no_rbf(self, shape: "Shape", setup: Setup, progress: Progress) -> str:
-        from shoal.tasks.table.rbf_solver import solving_seconds
+        from shoal.solvers.rbf import solving_seconds
 
         options, rows = self.options, len(setup.splits[-1].final)
         if options.model not in (None, RBF):
@@ -106,11 +104,6 @@ class TableTask:
             return "they hold training rows, and these are people's"
         return "one would take too much of the time" if needed > max(left / SOLVES, 1.0) else ""
 
-    def space(self, prepared: Prepared, train: Indices) -> SearchSpace:
-        choices, options = prepared.choices, self.options
-        model = WAVELET if choices["without_rbf"] else options.model
-        return search_space(choices["rows"], choices["bases"], model, options.set, options.published)
-
     def closing_seconds(self, split: Split, validation_seconds: float) -> float:
         from shoal.tasks.table.trainer import VALIDATED
 
@@ -121,36 +114,11 @@ class TableTask:
             + WRITING_SECONDS * len(self.samples) / 3
         )
 
-    def assemble(self, members: Sequence[Member], trained_on: Indices) -> Model:
-        from shoal.tasks.table.model import TableModel
-
-        trainer, architectures = self._trainer, [architecture_of(member.settings) for member in members]
-        network = trainer.hardware.place(trainer.ensemble(members))
-        classifier = self.truth.classifier(trained_on) if isinstance(self.truth, Labels) else None
-        return TableModel(network, architectures, trainer.shape, self.table.target.names, classifier, trainer.hardware)
-
-    def test(self, model: "TableModel", samples: Indices, progress: Progress) -> Tallies:
+    def test(self, model: "TableModel", samples: Indices, progress: Progress) -> Statistics:
         progress.show("testing")
         parts = np.split(samples, range(TESTED_AT_ONCE, len(samples), TESTED_AT_ONCE))
         outputs = (model.outputs(self.table.columns, part) for part in parts)
-        return np.concatenate(
-            [self.truth.tallies(*pair, model.classifier) for pair in zip(parts, outputs, strict=True)]
-        )
+        return np.concatenate([self.target.statistics(*pair, model.spec) for pair in zip(parts, outputs, strict=True)])
 
-    def explain(self, model: "TableModel", split: Split, tallies: Tallies) -> Explanation:
+    def explain(self, model: "TableModel", split: Split, statistics: Statistics) -> Explanation:
         return explain_inputs(model, self.table.columns, split.final)
-
-    def exhibits(self, tallies: Tallies, tested: Indices) -> list[Exhibit]:
-        return self.truth.exhibits(tallies)
-
-    def trivial(self, trained_on: Indices, tallies: Tallies, tested: Indices) -> tuple[str, Tallies]:
-        return self.truth.trivial(trained_on, tested)
-
-    def by_class(self, tallies: Tallies) -> dict[str, dict[str, float | None]]:
-        return self.truth.by_class(tallies)
-
-    def never_predicted(self, tallies: Tallies) -> list[str]:
-        return self.truth.never_predicted(tallies)
-
-    def columns(self, tallies: Tallies) -> dict[str, list[Any]]:
-        return self.truth.columns(tallies)

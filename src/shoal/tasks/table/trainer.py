@@ -2,8 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from math import ceil
+from math import ceil, inf
 from typing import Any
 
 import numpy as np
@@ -14,26 +13,24 @@ from shoal import clock
 from shoal.data.cache import MappedFile, Slot
 from shoal.data.samples import Indices
 from shoal.data.split import Fold
-from shoal.nets.tabular import ColumnGraph, TableNetwork
+from shoal.nets.table import ColumnGraph, TableNetwork
 from shoal.nets.wavelet import WaveletNetwork
 from shoal.options import Options
 from shoal.search.contract import Job, Outcome, Size, Work
-from shoal.search.evidence import Tallies
 from shoal.search.space import Settings
-from shoal.tasks.gradient import Batches, GradientTrainer, start_at_prior
-from shoal.tasks.labels import Labels
-from shoal.tasks.table.amounts import Amounts
-from shoal.tasks.table.examples import Examples, standardised
-from shoal.tasks.table.lessons import table_loss
-from shoal.tasks.table.model import Shape, hardware_for, outputs_of
-from shoal.tasks.table.rbf_solver import Recipe, enough_rows, solved
+from shoal.solvers.examples import Examples, standardised
+from shoal.solvers.inference import outputs_of
+from shoal.solvers.rbf import Recipe, enough_rows, learned_spreads, solved, usual_distance
+from shoal.solvers.wavelet import table_loss
+from shoal.targets.classes import Classes
+from shoal.targets.metrics import Statistics
+from shoal.targets.regression import Regression
+from shoal.tasks.model import Spec
+from shoal.tasks.table.model import Shape, TableModel
 from shoal.tasks.table.space import RBF, WAVELET, architecture_of
-from shoal.tasks.table.spreads import learned_spreads, usual_distance
-from shoal.training.hardware import Hardware
-from shoal.training.loop import Lesson, checkpoint_of, seeded
+from shoal.tasks.trainer import Trainer, start_at_prior
+from shoal.training.loop import TrainingSpec, checkpoint_of, seeded
 
-ENOUGH_STEPS = 1200
-ENOUGH_EPOCHS = 20
 VALIDATED = 20_000  # rows; past this, evenly spaced ones are
 SCALED_ON = 50_000  # rows
 KEPT_BYTES = 500e6
@@ -48,21 +45,22 @@ class _Training:
     spreads: dict[str, Tensor] = field(default_factory=dict)
 
 
-class TableTrainer(GradientTrainer):
-    def __init__(self, file: MappedFile, slot: Slot, shape: Shape, truth: Labels | Amounts, options: Options) -> None:
-        super().__init__(options.device)
-        self.file, self.slot, self.shape, self.truth, self.options = file, slot, shape, truth, options
-        self._kept: dict[tuple[str, int], _Training] = {}
+class TableTrainer(Trainer):
+    model = TableModel
+    enough = (20, inf)
 
-    @cached_property
-    def hardware(self) -> Hardware:
-        return hardware_for(self.device)
+    def __init__(
+        self, file: MappedFile, slot: Slot, spec: Spec, target: Classes | Regression, options: Options
+    ) -> None:
+        super().__init__(spec, options.device)
+        self.file, self.slot, self.shape, self.target, self.options = file, slot, Shape.of(spec), target, options
+        self._kept: dict[tuple[str, int], _Training] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_kept": {}}
 
-    def network(self, settings: Settings) -> TableNetwork:
-        return self.shape.build(architecture_of(settings))
+    def architecture(self, settings: Settings) -> dict[str, Any]:
+        return architecture_of(settings)
 
     def advance(self, job: Job) -> Outcome:
         if job.settings["family"] != RBF:
@@ -70,39 +68,37 @@ class TableTrainer(GradientTrainer):
         started = clock.now()
         network = self._solved(job.settings, job.fold.train)
         done, validating = Work(1.0, clock.now() - started), clock.now()
-        tallies = self.validate(network, job.fold) if len(job.fold.validation) else None
-        return Outcome(checkpoint_of(network), done, True, tallies, clock.now() - validating, solved=True)
+        statistics = self.validate(network, job.fold) if len(job.fold.validation) else None
+        return Outcome(checkpoint_of(network), done, True, statistics, clock.now() - validating, solved=True)
 
-    def lesson(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> Lesson:
+    def training_spec(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> TrainingSpec:
         training = self._training(settings, train)
         model = deepcopy(training.frame)
         network = model.network = self.network(settings).network
         assert isinstance(network, WaveletNetwork | ColumnGraph)
         if fresh:
             few = training.examples.some(2000, np.random.default_rng(seed)).x.float().cpu()
-            network.scatter(few, settings["dilation"]) if isinstance(network, WaveletNetwork) else network.connect(few)
-        if isinstance(self.truth, Labels):
-            start_at_prior(network.output_biases, self.truth.prior(train))
+            if isinstance(network, WaveletNetwork):
+                network.scatter(few, settings["dilation"])
+            else:
+                network.connect(few)
+        if isinstance(self.target, Classes):
+            start_at_prior(network.output_biases, self.target.prior(train))
         x, y, weights = training.examples.x.float(), training.examples.y, training.examples.weights.float()
         examples = Examples(x, y if self.shape.classifies else y.float(), weights, self.shape.classifies)
         loss = table_loss(network, examples, settings["batch_size"], settings["noise"], seed)
-        return Lesson(model, loss, settings["learning_rate"], settings["weight_decay"])
-
-    def steps_per_epoch(self, settings: Settings, train: Indices) -> int:
-        return Batches(train, settings["batch_size"]).per_epoch
+        return TrainingSpec(model, loss, settings["learning_rate"], settings["weight_decay"])
 
     def enough_epochs(self, settings: Settings, train: Indices) -> float:
-        if settings["family"] == RBF:
-            return 1.0
-        return max(ENOUGH_EPOCHS, ceil(ENOUGH_STEPS / self.steps_per_epoch(settings, train)))
+        return 1.0 if settings["family"] == RBF else super().enough_epochs(settings, train)
 
-    def validate(self, network: nn.Module, fold: Fold) -> Tallies:
-        """Rows that are passed over repeat a neighbour's tally."""
+    def validate(self, network: nn.Module, fold: Fold) -> Statistics:
+        """Rows that are passed over repeat a neighbour's statistics."""
         stride = ceil(len(fold.validation) / VALIDATED)
         rows = fold.validation[::stride]
         outputs = outputs_of(network, self.file[self.slot][rows], self.hardware)
-        classifier = self.truth.classifier(fold.train) if isinstance(self.truth, Labels) else None
-        return self.truth.tallies(rows, outputs, classifier).repeat(stride, axis=0)[: len(fold.validation)]
+        statistics = self.target.statistics(rows, outputs, self.target.spec(fold.train))
+        return statistics.repeat(stride)[: len(fold.validation)]
 
     def size(self, settings: Settings) -> Size:
         """Each family's cost is about 1 at its defaults."""
@@ -121,7 +117,7 @@ class TableTrainer(GradientTrainer):
         centres, seed = settings.get("units") or settings["centres"], self.options.seed
         examples = enough_rows(training.examples, centres, np.random.default_rng(seed))
         examples = examples.to(self.hardware.device, torch.float64)
-        lifts = examples.y.new_tensor(self.truth.weights(train)) if isinstance(self.truth, Labels) else None
+        lifts = examples.y.new_tensor(self.target.weights(train)) if isinstance(self.target, Classes) else None
         if lifts is not None:
             weights = examples.y @ lifts
             examples = replace(examples, weights=weights / weights.mean())
@@ -156,10 +152,10 @@ class TableTrainer(GradientTrainer):
         parts = np.array_split(train, ceil(len(train) / SCALED_ON))
         dtype = torch.float64 if len(train) <= SCALED_ON else torch.float32  # exact fits need every digit
         x = torch.cat([frame.inputs(torch.from_numpy(raw[part])).to(dtype) for part in parts])
-        if isinstance(self.truth, Labels):
-            y = torch.eye(self.shape.outputs, dtype=torch.uint8)[self.truth.numbers[train]]
+        if isinstance(self.target, Classes):
+            y = torch.eye(self.shape.outputs, dtype=torch.uint8)[self.target.numbers[train]]
         else:
-            y, frame.offset, frame.scale = standardised(torch.from_numpy(self.truth.numbers[train]))
+            y, frame.offset, frame.scale = standardised(torch.from_numpy(self.target.numbers[train]))
         device = self.hardware.device
         weights = torch.ones(len(train), device=device)
         return _Training(frame, Examples(x.to(device), y.to(device), weights, self.shape.classifies))

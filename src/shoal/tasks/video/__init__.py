@@ -9,19 +9,13 @@ from shoal.data.video.dataset import read_videos
 from shoal.data.video.decoding import is_clip
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.tasks.contract import Model, Task
+from shoal.tasks.contract import Kind, Task
+from shoal.tasks.video.config import Config
 from shoal.tasks.video.demo import write_demo
 from shoal.tasks.video.task import VideoTask
-from shoal.tasks.video.wishes import Wishes
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-__all__ = ["DEMO_OPTIONS", "EXPECTS", "PREDICTIONS", "read", "recognises", "restore", "write_demo"]
-
-EXPECTS = "a folder of clips for each class, or a manifest with the columns path and label"
-PREDICTIONS = "predictions.csv"
-DEMO_OPTIONS = {"time": 45, "set": {"backbone": "scratch"}}
+    from shoal.tasks.model import Model
 
 
 def recognises(data: Path) -> bool:
@@ -29,13 +23,23 @@ def recognises(data: Path) -> bool:
 
 
 def read(
-    data: Path, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None = None
-) -> Task:
-    wishes = Wishes.of(options)
-    return VideoTask(read_videos(data, options, progress), wishes, options, spec["classes"] if spec else None)
+    data: Path, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None
+) -> Task[Any, Any]:
+    config = Config.of(options)
+    return VideoTask(read_videos(data, options, progress), config, options, spec["classes"] if spec else None)
 
 
-def restore(spec: Mapping[str, Any], tensors: "Mapping[str, Tensor]", device: str | None) -> Model:
+def _model() -> "type[Model]":
     from shoal.tasks.video.model import VideoModel
 
-    return VideoModel.restore(spec, tensors, device)
+    return VideoModel
+
+
+KIND = Kind(
+    expects="a folder of clips for each class, or a manifest with the columns path and label",
+    recognises=recognises,
+    read=read,
+    model=_model,
+    write_demo=write_demo,
+    demo_options={"time": 45, "set": {"backbone": "scratch"}},
+)

@@ -15,12 +15,12 @@ from shoal.errors import ShoalError
 from shoal.files import write_bytes
 from shoal.options import Options
 from shoal.progress import Progress
+from shoal.targets.classes import Classes
 from shoal.tasks.contract import Setup
-from shoal.tasks.labels import Labels
 from shoal.tasks.video import finetune
+from shoal.tasks.video.config import Config
 from shoal.tasks.video.extraction import SHARE, Extraction, extract_all
 from shoal.tasks.video.features import Features, Weights
-from shoal.tasks.video.wishes import Wishes
 from shoal.training.hardware import Hardware
 
 # Frames a clip, and the share of the backbone's own side.
@@ -34,8 +34,8 @@ TUNED = "backbone.safetensors"
 @dataclass
 class FeatureRoute:
     videos: VideoSet
-    labels: Labels
-    wishes: Wishes
+    labels: Classes
+    config: Config
     options: Options
     setup: Setup
     progress: Progress
@@ -44,12 +44,12 @@ class FeatureRoute:
         hardware = Hardware.choose(self.options.device)
         if earlier := self.setup.earlier:
             return self._as_before(earlier, hardware)
-        weights = Weights.pretrained(self.wishes.backbone, self.wishes.follow_motion, hardware)
+        weights = Weights.pretrained(self.config.backbone, self.config.follow_motion, hardware)
         extraction = Extraction(self._choices(weights), self.videos.sources, self.progress)
-        reader = extraction.affordable(SHARE - 0.15 if self.wishes.finetune else SHARE)
-        if self.wishes.finetune:
+        reader = extraction.affordable(SHARE - 0.15 if self.config.finetune else SHARE)
+        if self.config.finetune:
             return self._kept(self._tuned(reader))
-        if self.wishes.finetune is None and self._can_try_tuning(extraction):
+        if self.config.finetune is None and self._can_try_tuning(extraction):
             tuned = self._tuned(reader)
             if self._probe(tuned) > self._probe(reader):
                 return self._kept(tuned)
@@ -57,18 +57,18 @@ class FeatureRoute:
         return reader
 
     def _choices(self, weights: Weights) -> list[Features]:
-        config = weights.backbone.config
-        side, wishes = config["input_size"][-1], self.wishes
-        least = side if config.get("fixed_input_size") else min(side, SMALLEST)
+        trained = weights.backbone.config
+        side, config = trained["input_size"][-1], self.config
+        least = side if trained.get("fixed_input_size") else min(side, SMALLEST)
         sizes = [
-            (wishes.extracted or frames, wishes.pixels or max(least, round(side * share))) for frames, share in LADDER
+            (config.extracted or frames, config.pixels or max(least, round(side * share))) for frames, share in LADDER
         ]
         choices = [Features(weights, *size) for size in dict.fromkeys(sizes)]
-        if wishes.pixels:
+        if config.pixels:
             try:
-                weights.features(np.zeros((1, wishes.pixels, wishes.pixels, 3), dtype=np.uint8))
+                weights.features(np.zeros((1, config.pixels, config.pixels, 3), dtype=np.uint8))
             except (RuntimeError, AssertionError):
-                raise ShoalError(f"{weights.name} can't read {wishes.pixels} pixels. Its own size is {side}.") from None
+                raise ShoalError(f"{weights.name} can't read {config.pixels} pixels. Its own size is {side}.") from None
         return choices
 
     def _can_try_tuning(self, extraction: Extraction[Features]) -> bool:

@@ -19,11 +19,11 @@ from shoal.files import write_bytes
 from shoal.nets.backbone import SCRATCH, Backbone
 from shoal.progress import Progress
 from shoal.search.context import SLICE
-from shoal.tasks.gradient import Batches
 from shoal.tasks.video.features import Features
 from shoal.threads import on_all_cores
-from shoal.training.loop import Lesson, Training, averaged_weights, seeded
-from shoal.training.transfers import sent
+from shoal.training.batches import Batches
+from shoal.training.hardware import sent
+from shoal.training.loop import Training, TrainingSpec, averaged_weights, seeded
 
 FRAMES = 6  # from each clip
 BATCH = 16
@@ -59,8 +59,8 @@ def finetuned(
 
     described = ascii([key_of(reader), [source.digest for source in sources], labels.tolist(), seed])
     saved = user_cache("finetuning") / hashlib.sha256(described.encode()).hexdigest()
-    lesson = Lesson(network, loss, 3e-3, 0.05, {} if weights.name == SCRATCH else {"backbone.": 0.1})
-    training = Training(lesson, hardware, seed, saved.read_bytes() if saved.exists() else None)
+    spec = TrainingSpec(network, loss, 3e-3, 0.05, {} if weights.name == SCRATCH else {"backbone.": 0.1})
+    training = Training(spec, hardware, seed, saved.read_bytes() if saved.exists() else None)
     steps, spent = epochs * batches.per_epoch, 0.0
 
     def rate(_: int, now: float) -> float | None:

@@ -1,12 +1,13 @@
 """A trained video classifier: from a raw clip to a label."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from shoal.data.cache import digest_of
@@ -14,33 +15,22 @@ from shoal.data.sequences import Clip
 from shoal.data.video.decoding import Footage, footage_of_array, is_clip, read_footage
 from shoal.data.video.landmarks import Landmarks
 from shoal.data.video.motion import CANDIDATES
-from shoal.data.video.signer import SIGNER, signer_of
+from shoal.data.video.signer import SIGNER, SIGNER_SHOULDERS, signer_of
 from shoal.data.video.store import Extract, Source, extracted
 from shoal.errors import BadFile, or_problem
 from shoal.nets import BiLSTM
+from shoal.nets.preprocessing import FrameFeatures, WholeClips, in_shoulder_widths
 from shoal.nets.sequence import FrameClassifier, SequenceClassifier
-from shoal.nets.whole_clips import WholeSigns, WholeVideos
-from shoal.tasks.contract import Graph, Port
-from shoal.tasks.gradient import restored
-from shoal.tasks.labels import Classifier
-from shoal.tasks.sequences.model import Read, SequenceModel
-from shoal.tasks.sequences.sampling import members_of
-from shoal.tasks.skeleton import model as skeleton
+from shoal.tasks.model import Graph, Spec, TensorSpec
+from shoal.tasks.sequence.model import Read, SequenceModel, members_of
+from shoal.tasks.skeleton.model import movement_classifier
+from shoal.tasks.video.config import FEATURES, LANDMARKS
 from shoal.tasks.video.features import Features, Weights
-from shoal.tasks.video.wishes import FEATURES, LANDMARKS
-from shoal.training.hardware import Hardware, a_core_each
+from shoal.training.hardware import a_core_each
 
 Reader = Landmarks | Features
 
 BACKBONE = "backbone."  # starts the names of its tensors
-
-
-def build(architecture: Mapping[str, Any], classes: int) -> SequenceClassifier:
-    if "features" not in architecture:
-        return skeleton.build(architecture, SIGNER, classes)
-    head = dict(architecture)
-    outer = [head.pop(name) for name in ("features", "frames", "window", "centring")]
-    return FrameClassifier(*outer, network=BiLSTM(outer[0], classes, **head))  # type: ignore[misc]
 
 
 def described(reader: Reader) -> dict[str, Any]:
@@ -51,36 +41,40 @@ def described(reader: Reader) -> dict[str, Any]:
     return {"model": FEATURES, "frames": reader.frames, "pixels": reader.pixels, "focus": reader.focus, **weights}
 
 
+def backbone_tensors(reader: Reader) -> dict[str, Tensor]:
+    return reader.weights.backbone.state_dict(prefix=BACKBONE) if isinstance(reader, Features) else {}
+
+
 def clip_from(extract: Extract) -> Clip | None:
-    return signer_of(extract) if "joints" in extract else Clip(extract["features"], float(extract["rate"]))
+    if "joints" not in extract:
+        return Clip(extract["features"], float(extract["rate"]))
+    if (joints := signer_of(extract)) is None:
+        return None
+    frames = in_shoulder_widths(torch.from_numpy(joints)[None], SIGNER_SHOULDERS)[0]
+    return Clip(frames.float().numpy(), float(extract["rate"]))
 
 
-@dataclass(frozen=True)
 class VideoModel(SequenceModel):
     ARRAY_AXES = 4  # frames, height, width, colours
 
-    architectures: Sequence[Mapping[str, Any]]
-    reader: Reader
-
-    @classmethod
-    def restore(cls, spec: Mapping[str, Any], tensors: Mapping[str, Tensor], device: str | None) -> "VideoModel":
-        hardware, reading = Hardware.choose(device), spec["reading"]
-        heads = {name: tensor for name, tensor in tensors.items() if not name.startswith(BACKBONE)}
-        network = restored(lambda member: build(member, len(spec["classes"])), spec["members"], heads, hardware)
-        reader: Reader
+    def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
+        super().__init__(spec, tensors, device)
+        reading = spec["reading"]
+        self.reader: Reader
         if reading["model"] == LANDMARKS:
-            reader = Landmarks(reading["frames"])
+            self.reader = Landmarks(reading["frames"])
         else:
-            state = {name.removeprefix(BACKBONE): tensors[name] for name in tensors.keys() - heads.keys()}
-            reader = Features.of(reading, Weights.saved(reading, state, hardware))
-        return cls(network, Classifier.saved_in(spec), hardware, spec["members"], reader)
+            state = {name.removeprefix(BACKBONE): tensors[name] for name in tensors if name.startswith(BACKBONE)}
+            self.reader = Features.of(reading, Weights.saved(reading, state, self.hardware))
 
-    def spec(self) -> dict[str, Any]:
-        return {**asdict(self.classifier), "members": list(self.architectures), "reading": described(self.reader)}
-
-    def tensors(self) -> dict[str, Tensor]:
-        backbone = self.reader.weights.backbone.state_dict(prefix=BACKBONE) if isinstance(self.reader, Features) else {}
-        return {**self.network.state_dict(), **backbone}
+    @staticmethod
+    def build(spec: Spec, architecture: Spec) -> SequenceClassifier:
+        classes = len(spec["classes"])
+        if "features" not in architecture:
+            return movement_classifier(architecture, SIGNER, classes)
+        head = dict(architecture)
+        features, frames, window, centring = (head.pop(name) for name in ("features", "frames", "window", "centring"))
+        return FrameClassifier(features, frames, window, centring, BiLSTM(features, classes, **head))
 
     def is_input(self, path: Path) -> bool:
         return is_clip(path)
@@ -94,24 +88,26 @@ class VideoModel(SequenceModel):
     def graph(self) -> Graph:
         members, reader = members_of(self.network), self.reader
         focused = isinstance(reader, Landmarks) or reader.focus
-        still = ", without the stillness at either end" * focused
+        still = ", without the stillness at either end" if focused else ""
         decode = f"Decode up to {reader.frames} upright RGB frames, evenly spaced in time{still}."
         if isinstance(reader, Features):
             crop = "Crop them all to one square round the motion, and resize" if focused else "Resize"
-            frames = Port("frames", "uint8", ["batch", "frames", reader.pixels, reader.pixels, 3], "RGB", (0, 255))
+            frames = TensorSpec(
+                "frames", "uint8", ["batch", "frames", reader.pixels, reader.pixels, 3], "RGB", (0, 255)
+            )
             before = [decode, f"{crop} them to {reader.pixels} pixels a side."]
-            return Graph(WholeVideos(members, reader.weights.backbone), [frames], self.output_port, before)
+            return Graph(WholeClips(members, FrameFeatures(reader.weights.backbone)), [frames], self.output, before)
         meaning = f"x, y and depth in pixels of: {', '.join(SIGNER.joints)}"
-        joints = Port("joints", "float32", ["batch", "frames", len(SIGNER.joints), 3], meaning, (0, 200))
+        joints = TensorSpec("joints", "float32", ["batch", "frames", len(SIGNER.joints), 3], meaning, (0, 200))
         before = [
             decode,
             "Find MediaPipe's pose and hand landmarks, and keep the frames from the first with a hand to the last.",
             "Measure depth within each hand from its wrist, and set that of the other joints to 0.",
             "Put a hand that was lost at the pose's wrist, in the shape that it has in the frames around.",
         ]
-        rate = Port("rate", "float32", ["batch"], "of these frames, a second", (5, 30))
-        shoulders = [list(SIGNER.joints).index(f"{side}_shoulder") for side in ("left", "right")]
-        return Graph(WholeSigns(members, shoulders), [joints, rate], self.output_port, before)
+        rate = TensorSpec("rate", "float32", ["batch"], "of these frames, a second", (5, 30))
+        network = WholeClips(members, partial(in_shoulder_widths, shoulders=SIGNER_SHOULDERS))
+        return Graph(network, [joints, rate], self.output, before)
 
     def graph_inputs(self, source: Any) -> dict[str, Any]:
         if isinstance(self.reader, Features):

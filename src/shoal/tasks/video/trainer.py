@@ -2,22 +2,24 @@
 
 from typing import Any
 
-from shoal.nets.sequence import SequenceClassifier
+from shoal.data.video.signer import SIGNER
 from shoal.search.space import Settings
-from shoal.tasks.sequences.trainer import SequenceTrainer
+from shoal.tasks.sequence.trainer import SequenceTrainer
 from shoal.tasks.skeleton.trainer import SkeletonTrainer
-from shoal.tasks.video.model import build
+from shoal.tasks.video.model import VideoModel
 from shoal.tasks.video.space import frame_architecture, sign_architecture
 
 
 class FrameTrainer(SequenceTrainer):
+    model = VideoModel
+
     def architecture(self, settings: Settings) -> dict[str, Any]:
         return frame_architecture(settings, self.clips.shape[0])
 
-    def network(self, settings: Settings) -> SequenceClassifier:
-        return build(self.architecture(settings), len(self.labels.classes))
-
 
 class SignTrainer(SkeletonTrainer):
+    model = VideoModel
+    body = SIGNER
+
     def architecture(self, settings: Settings) -> dict[str, Any]:
         return sign_architecture(settings)

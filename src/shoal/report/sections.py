@@ -1,0 +1,126 @@
+"""What the report says of the scores and of the search: its progress, what mattered, and how to repeat it."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from optuna.trial import FrozenTrial, TrialState
+
+from shoal.options import Options, flag
+from shoal.run.scores import class_table
+from shoal.targets.figures import Table
+
+MOST_SUBJECTS = 300
+Saved = Mapping[str, Any]
+
+FEWEST_TRIALS = 8  # from which anything can be said of a setting
+MOST_TRIALS = 300  # that are listed
+
+
+def score_tables(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
+    if not metrics["samples"]:
+        return []
+    header, *rows = class_table(metrics)
+    is_classes = header[0] == "class"
+    if is_classes and len(rows) > 12:
+        rows.sort(key=lambda row: 2.0 if row[1] is None else row[1])
+    caption = "On the test set" + (", the weakest first." if is_classes and len(rows) > 12 else ".")
+    tables = [Table(f"By {header[0]}", caption, header, rows, bars=1 if is_classes else None)]
+    if subjects := sorted(metrics["subjects"].items(), key=lambda subject: subject[1]):
+        shown = subjects[:: 1 + len(subjects) // (MOST_SUBJECTS + 1)]
+        some = f" {len(shown)} of {len(subjects)} are shown." * (len(shown) < len(subjects))
+        caption = f"On the test set, the lowest first.{some}"
+        tables.append(Table("By subject", caption, ["subject", metrics["title"]], shown, bars=1))
+    return [table.saved() for table in tables]
+
+
+def search_figures(plan: Saved, metrics: Saved, trials: Sequence[FrozenTrial], clock: Saved) -> list[dict[str, Any]]:
+    scored = [trial for trial in trials if trial.value is not None]
+    figures = []
+    if scored:
+        figures.append(_progress(scored, metrics.get("title", plan["metric"]), plan.get("higher_is_better", True)))
+    if shares := _what_mattered(scored):
+        caption = (
+            f"The share of the order of {len(scored)} trials that each setting explains alone, beyond chance. "
+            "With so few trials, it is a hint."
+        )
+        figures.append(Table("The settings that mattered", caption, ["setting", "share"], shares, bars=1).saved())
+    if phases := [(phase, seconds) for phase, seconds in clock.get("phases", {}).items() if seconds >= 0.05]:
+        rows = [(phase, f"{seconds:,.1f}", seconds / sum(dict(phases).values())) for phase, seconds in phases]
+        caption = "Over every command that worked on this run."
+        figures.append(Table("Where the time went", caption, ["step", "seconds", "share"], rows, bars=2).saved())
+    return figures
+
+
+def winner_table(plan: Saved, metrics: Saved) -> dict[str, Any]:
+    winners = metrics["winners"]
+    names = dict.fromkeys(name for winner in winners for name in winner["settings"])
+    rows = [
+        (name, _short(plan["space"][name]["default"]), [_short(w["settings"].get(name)) for w in winners])
+        for name in names
+    ]
+    return {"members": winners, "rows": rows}
+
+
+def trial_rows(plan: Saved, trials: Sequence[FrozenTrial]) -> list[dict[str, Any]]:
+    states = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "stopped early", TrialState.FAIL: "failed"}
+
+    def row(trial: FrozenTrial) -> dict[str, Any]:
+        changed = (f"{k}={_short(v)}" for k, v in trial.params.items() if v != plan["space"][k]["default"])
+        changes = "; ".join(filter(None, [", ".join(changed) or "the default", trial.user_attrs.get("cause")]))
+        state = states.get(trial.state, "running")
+        return {"number": trial.number, "state": state, "score": trial.value, "changes": changes}
+
+    return [row(trial) for trial in trials[:MOST_TRIALS]]
+
+
+def command_of(plan: Saved, metrics: Saved) -> str:
+    """Files go by their names alone, since a report is passed on."""
+    words, usual = ["shoal", "fit", plan.get("data", "DATA")], Options().lasting()
+    for name, value in {**plan["options"], **(metrics or plan).get("budget", {})}.items():
+        if value is None or value == usual.get(name):
+            continue
+        if name in ("bones", "time"):
+            value = PurePath(value).name if name == "bones" else f"{value:g}s"
+        values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
+        for one in values if isinstance(values, list) else [values]:
+            words += [flag(name)] if one is True else [flag(name), str(one)]
+    return shlex.join(words)
+
+
+def _progress(trials: Sequence[FrozenTrial], title: str, higher_is_better: bool) -> dict[str, Any]:
+    def ended(trial: FrozenTrial) -> float:
+        return float(trial.user_attrs["started"] + sum(fold["seconds"] for fold in trial.user_attrs["progress"]))
+
+    return {
+        "type": "progress",
+        "title": "The best score against time",
+        "caption": "Each dot is a trial's validation score. Hollow ones were stopped early.",
+        "metric": title,
+        "higher_is_better": higher_is_better,
+        "trials": sorted((ended(trial), trial.value, trial.state == TrialState.COMPLETE) for trial in trials),
+    }
+
+
+def _what_mattered(trials: Sequence[FrozenTrial]) -> list[tuple[str, float]]:
+    """The adjusted R2 of the trials' ranks: on a number's ranks, or on a choice's groups."""
+    settings, scores = pd.DataFrame([t.params for t in trials]), pd.Series([t.value for t in trials], dtype=float)
+    shares = {}
+    for name in settings:
+        values = settings[name].dropna()
+        ranks, distinct = scores[values.index].rank(), values.nunique()
+        if len(values) < FEWEST_TRIALS or distinct < 2 or ranks.nunique() < 2:
+            continue
+        if pd.api.types.is_any_real_numeric_dtype(values):
+            explained, terms = np.corrcoef(values.rank(), ranks)[0, 1] ** 2, 1
+        else:
+            explained, terms = ranks.groupby(values).transform("mean").var() / ranks.var(), distinct - 1
+        shares[str(name)] = float(1 - (1 - explained) * (len(values) - 1) / max(1, len(values) - 1 - terms))
+    return sorted(((name, share) for name, share in shares.items() if share > 0.02), key=lambda row: -row[1])[:8]
+
+
+def _short(value: Any) -> str:
+    return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,36 @@
+"""What is predicted: classes, numbers or masks. A target is the same for every kind of data."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from shoal.data.samples import Indices
+from shoal.targets.figures import Figure
+from shoal.targets.metrics import Metric, Statistics
+
+
+class Target(Protocol):
+    """The truth of a data set. Trainers also call its `loss` and its `statistics`, whose arguments are its own."""
+
+    @property
+    def classes(self) -> Sequence[str]:
+        """For regression, the names of the numbers."""
+
+    @property
+    def metrics(self) -> Sequence[Metric]:
+        """The default first."""
+
+    def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
+        """The guess that ignores the inputs, and its statistics on the same samples."""
+
+    def by_class(self, statistics: Statistics) -> dict[str, dict[str, float | None]]: ...
+
+    def never_predicted(self, statistics: Statistics) -> list[str]:
+        """The classes that the test holds, and that are never the answer."""
+
+    def columns(self, statistics: Statistics) -> dict[str, list[Any]]:
+        """Of test_predictions.csv."""
+
+    def figures(self, statistics: Statistics) -> list[Figure]: ...
+
+    def spec(self, trained_on: Indices) -> dict[str, Any]:
+        """Its entries in model.json."""

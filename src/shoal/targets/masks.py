@@ -1,0 +1,148 @@
+"""A class for every pixel.
+
+An image's statistics are its `hits`, `truth` and `predicted` pixels of each class. A test's also hold, for the report,
+its `confusion` matrix and, for two classes, the counts of their `scores`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.data.samples import Indices
+from shoal.data.segmentation.coding import IGNORED, Labels
+from shoal.targets.classes import BAD_SHARE, confusion_of, ratio
+from shoal.targets.figures import SCORE_BINS, Figure, class_figures, score_counts
+from shoal.targets.metrics import Metric, Statistics, Sums
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+COUNTS = ("hits", "truth", "predicted")  # a metric's terms are these, as (3, classes)
+MOST_CONFUSED = 40  # classes for which each test image keeps a confusion matrix
+
+
+def counts_of(statistics: Statistics, groups: Indices | None = None) -> Sums:
+    return np.stack([statistics[name] for name in COUNTS], axis=1)
+
+
+def iou(sums: Sums) -> Sums:
+    hits, truth, predicted = np.moveaxis(sums, -2, 0)
+    return ratio(hits, truth + predicted - hits)
+
+
+def dice(sums: Sums) -> Sums:
+    hits, truth, predicted = np.moveaxis(sums, -2, 0)
+    return ratio(2 * hits, truth + predicted)
+
+
+def _mean(per_class: Callable[[Sums], Sums]) -> Callable[[Sums], Sums]:
+    """Over the classes that occur in the truth: the others went untested."""
+
+    def mean(sums: Sums) -> Sums:
+        occurs = sums[..., 1, :] > 0
+        return ratio((per_class(sums) * occurs).sum(axis=-1), occurs.sum(axis=-1))
+
+    return mean
+
+
+def _accuracy(sums: Sums) -> Sums:
+    hits, truth, _ = np.moveaxis(sums, -2, 0)
+    return ratio(hits.sum(axis=-1), truth.sum(axis=-1))
+
+
+def _extremes(sums: Sums, statistics: Statistics, units: Indices) -> Sums:
+    """Each class has as many pixels as in the units that hold most of it. The good unit has them all right."""
+    truth = sums[:, 1]
+    usual = ratio((truth**2).sum(axis=0), truth.sum(axis=0))
+    hits = BAD_SHARE * usual * iou(sums.sum(axis=0))
+    return np.array([[hits, usual, hits], [usual, usual, usual]])
+
+
+MEAN_IOU = Metric("mean_iou", "mean IoU", counts_of, _mean(iou), _extremes)
+MEAN_DICE = Metric("mean_dice", "mean Dice", counts_of, _mean(dice), _extremes)
+ACCURACY = Metric("accuracy", "accuracy", counts_of, _accuracy, _extremes)
+
+
+@dataclass(frozen=True)
+class Masks:
+    metrics: ClassVar[Sequence[Metric]] = (MEAN_IOU, MEAN_DICE, ACCURACY)
+
+    classes: Sequence[str]
+    pixels: NDArray[np.intp]  # (samples, classes)
+
+    @staticmethod
+    def loss(logits: "Tensor", labels: "Tensor", dice_weight: float) -> "Tensor":
+        """Cross-entropy plus soft Dice over the batch, which keeps a rare class from being ignored."""
+        import torch
+        from torch.nn import functional
+
+        logits = logits.float().contiguous()
+        if logits.shape[-2:] != labels.shape[-2:]:
+            logits = functional.interpolate(logits, size=labels.shape[-2:], mode="bilinear")
+        log_probabilities = logits.log_softmax(dim=1)
+        known = labels[:, None] != IGNORED
+        truth = (labels[:, None] == torch.arange(logits.shape[1], device=labels.device)[:, None, None]).float()
+        entropy = -(log_probabilities * truth).sum() / known.sum().clamp(min=1)
+        probabilities = log_probabilities.exp() * known
+        over = (0, 2, 3)
+        dice = (2 * (probabilities * truth).sum(over) + 1) / (probabilities.sum(over) + truth.sum(over) + 1)
+        return entropy + dice_weight * (1 - dice.mean())
+
+    def statistics(self, samples: int, for_test: bool = False) -> Statistics:
+        """Of images of which nothing has been counted yet."""
+        count = len(self.classes)
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(COUNTS, (count,))
+        if for_test and count <= MOST_CONFUSED:
+            shapes["confusion"] = (count, count)
+        if for_test and count == 2:
+            shapes["scores"] = (SCORE_BINS, 2)
+        return np.zeros(samples, dtype=[(name, np.float64, shape) for name, shape in shapes.items()])
+
+    def count(self, record: np.void, truth: Labels, predicted: Labels, votes: NDArray[Any] | None = None) -> None:
+        """Adds a part of an image to its record. Scores are of every other pixel each way, which is plenty."""
+        confusion, fields = confusion_of(truth, predicted, len(self.classes)), record.dtype.names or ()
+        record["hits"] += confusion.diagonal()
+        record["truth"] += confusion.sum(axis=1)
+        record["predicted"] += confusion.sum(axis=0)
+        if "confusion" in fields:
+            record["confusion"] += confusion
+        if "scores" in fields and votes is not None:
+            truth, votes = truth[::2, ::2], votes[:, ::2, ::2]
+            counted = (truth < 2) & (predicted[::2, ::2] < 2)
+            record["scores"] += score_counts(truth[counted], votes[1][counted] / votes.sum(axis=0)[counted])
+
+    def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
+        is_guess = np.arange(len(self.classes)) == self.pixels[trained_on].sum(axis=0).argmax()
+        guessed, truth = self.statistics(len(statistics)), statistics["truth"]
+        guessed["hits"], guessed["truth"] = truth * is_guess, truth
+        guessed["predicted"] = truth.sum(axis=1, keepdims=True) * is_guess
+        return "the commonest class everywhere", guessed
+
+    def by_class(self, statistics: Statistics) -> dict[str, dict[str, float | None]]:
+        sums, pixels = counts_of(statistics).sum(axis=0), statistics["truth"].sum(axis=0)
+        columns = zip(self.classes, iou(sums).tolist(), dice(sums).tolist(), pixels.tolist(), strict=True)
+        return {
+            name: {"iou": overlap if count else None, "dice": twice if count else None, "pixels": int(count)}
+            for name, overlap, twice, count in columns
+        }
+
+    def never_predicted(self, statistics: Statistics) -> list[str]:
+        is_missed = statistics["truth"].any(axis=0) & ~statistics["predicted"].any(axis=0)
+        return [self.classes[number] for number in np.flatnonzero(is_missed).tolist()]
+
+    def columns(self, statistics: Statistics) -> dict[str, list[Any]]:
+        overlaps = np.ma.masked_where(statistics["truth"] == 0, iou(counts_of(statistics))).T.tolist()
+        scores = {f"iou {name}": column for name, column in zip(self.classes, overlaps, strict=True)}
+        return {"pixels": statistics["truth"].sum(axis=1).astype(int).tolist(), **scores}
+
+    def figures(self, statistics: Statistics) -> list[Figure]:
+        if len(self.classes) > MOST_CONFUSED:
+            return []
+        scores = statistics["scores"].sum(axis=0) if len(self.classes) == 2 else np.zeros(0)
+        return class_figures(self.classes, statistics["confusion"].sum(axis=0), scores, "pixels")
+
+    def spec(self, trained_on: Indices) -> dict[str, Any]:
+        return {"classes": list(self.classes)}
