@@ -80,8 +80,8 @@ def step():
     from shoal.options import Options
     from shoal.progress import Progress
     from shoal.run.inspection import inspect_data
+    from shoal.targets.masks import Masks
     from shoal.tasks.contract import Setup
-    from shoal.tasks.segmentation.trainer import segmentation_loss
     from shoal.training.hardware import Hardware
     from shoal.training.loop import Training
 
@@ -112,7 +112,7 @@ def step():
                 started = time.monotonic()
                 for _ in range(count):
                     optimizer.zero_grad()
-                    segmentation_loss(plain(x), y, 1.0).backward()
+                    Masks.loss(plain(x), y, 1.0).backward()
                     optimizer.step()
                 times["plain"].append(time.monotonic() - started)
                 for way, loop in loops.items():

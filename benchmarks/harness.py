@@ -76,3 +76,14 @@ def fitted(data, *options, mapped=True):
         metrics, clock = (json.loads(Path(run, name).read_text()) for name in ("metrics.json", "clock.json"))
     score = metrics["test"][metrics["metric"]]
     return metrics | {"score": score, "seconds": seconds, "gigabytes": gigabytes, "phases": clock["phases"]}
+
+
+def resampled(clips, frames):
+    """Every clip at one length, for a peer."""
+    import numpy as np
+    import torch
+
+    from shoal.nets.preprocessing import views
+    from shoal.tasks.sequence.model import extents_of
+
+    return views(torch.tensor(clips.frames), extents_of(clips, np.arange(len(clips.lengths))), frames, 1.0)[0].numpy()

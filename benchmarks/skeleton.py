@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, ROOT, fitted, record
+from harness import DATA, ROOT, fitted, record, resampled
 
 SETS = ("pathological_gait", "nw_ucla")
 ABLATIONS = {
@@ -35,13 +35,12 @@ def peer():
     from shoal.options import Options
     from shoal.progress import Progress
     from shoal.run.inspection import inspect_data
-    from shoal.tasks.sequence.model import views
 
     for name in SETS:
         with tempfile.TemporaryDirectory() as folder:
             inspection = inspect_data(DATA / name, Options.parse(), Path(folder), Progress())
             task, split = inspection.task, inspection.splits[0]
-            x = views(task.skeletons.clips, np.arange(len(task.samples)), 64, 1.0)[0].numpy()
+            x = resampled(task.skeletons.clips, 64)
         preparations = {"joints": x, "centred": (x - x[:, :, :1])[:, :, 1:], "from the first pose": x - x[:, :1]}
         for preparation, joints in preparations.items():
             series = joints.reshape(len(x), 64, -1).transpose(0, 2, 1)

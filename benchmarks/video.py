@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DATA, measured, record
+from harness import DATA, measured, record, resampled
 
 SIGNS = DATA / "wlasl100"
 BUDGETS = {"landmarks": {"given": "15m", "unseen": "7m"}, "inception-bilstm": {"given": "10m", "unseen": "5m"}}
@@ -60,12 +60,11 @@ def peer(folder, split, plan):
     import shoal
     from shoal.data.sequences import Clips
     from shoal.data.video.signer import HANDS
-    from shoal.tasks.sequence.model import views
 
     model, table = shoal.load(folder / split), pd.read_csv(folder / "labels.csv")
     clips = [model.clip_of(path) for path in table.path]
     found = np.array([clip is not None for clip in clips])
-    x = views(Clips.joined(filter(None, clips)), np.arange(found.sum()), 16, 1.0)[0].numpy()
+    x = resampled(Clips.joined(filter(None, clips)), 16)
     if plan["choices"]["model"] == "landmarks":
         for hand in HANDS:
             x[:, :, hand[1:]] -= x[:, :, hand[:1]]
