@@ -180,6 +180,6 @@ def test_a_graph_that_answers_otherwise_is_not_written(tmp_path, monkeypatch):
 
 
 def test_a_network_that_cannot_be_converted_gets_a_message(tmp_path, monkeypatch):
-    monkeypatch.setattr("shoal.nets.table._bend", lambda z: torch.special.zeta(z, z))
+    monkeypatch.setattr("shoal.nets.tabular._bend", lambda z: torch.special.zeta(z, z))
     with pytest.raises(ShoalError, match=r"can't convert .*zeta"):
         shoal.export(fixture("table", tmp_path))

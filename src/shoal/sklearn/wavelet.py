@@ -29,7 +29,7 @@ class _Wavelet:
     random_state: Any = 0
 
     def _network(self, examples: "Examples", seed: int) -> "nn.Module":
-        from shoal.nets.table import Inputs, TableNetwork
+        from shoal.nets.tabular import Inputs, TableNetwork
         from shoal.solvers.examples import standardised
         from shoal.solvers.inference import hardware_for
         from shoal.solvers.wavelet import swarm_weights

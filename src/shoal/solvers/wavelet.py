@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from shoal.nets.table import ColumnGraph
+from shoal.nets.tabular import ColumnGraph
 from shoal.nets.wavelet import WaveletNetwork
 from shoal.solvers.examples import Examples
 from shoal.swarm import minimize

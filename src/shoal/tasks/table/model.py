@@ -21,7 +21,7 @@ from shoal.data.table.target import CLASSIFICATION
 from shoal.errors import ShoalError, listing
 from shoal.files import write_csv
 from shoal.nets import RBFNetwork, WaveletNetwork
-from shoal.nets.table import ColumnGraph, Inputs, TableNetwork
+from shoal.nets.tabular import ColumnGraph, Inputs, TableNetwork
 from shoal.outputs import new_output
 from shoal.progress import Progress
 from shoal.solvers.inference import hardware_for, outputs_of

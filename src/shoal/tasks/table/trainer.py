@@ -13,7 +13,7 @@ from shoal import clock
 from shoal.data.cache import MappedFile, Slot
 from shoal.data.samples import Indices
 from shoal.data.split import Fold
-from shoal.nets.table import ColumnGraph, TableNetwork
+from shoal.nets.tabular import ColumnGraph, TableNetwork
 from shoal.nets.wavelet import WaveletNetwork
 from shoal.options import Options
 from shoal.search.contract import Job, Outcome, Size, Work

@@ -1,4 +1,7 @@
-"""From a table's coded rows to answers, in one module: imputing, scaling, a network, and the target's units."""
+"""From a table's coded rows to answers, in one module: imputing, scaling, a network, and the target's units.
+
+Users' pickled scikit-learn estimators name this module, so it can't be renamed.
+"""
 
 from collections.abc import Sequence
 
