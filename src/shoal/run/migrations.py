@@ -1,4 +1,4 @@
-"""Brings what an earlier release saved up to today's format. Nothing else knows the earlier formats."""
+"""Brings what an earlier release saved up to today's format."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -62,18 +62,22 @@ def upgrade_run(run: Path) -> None:
     write_json(run / "plan.json", {**plan(saved, run), "shoal_format": FORMAT})
 
 
+def _filled(rows: NDArray[Any], is_scored: Any) -> NDArray[Any]:
+    """A sample that validation passed over repeats the one before."""
+    return np.asarray(rows[np.maximum.accumulate(np.where(is_scored, np.arange(len(rows)), 0))])
+
+
 def _of_classes(rows: NDArray[Any]) -> Statistics:
     """From (samples, rows, classes), whose rows were the hit, the truth, the answer and a test's probabilities."""
-    scored = np.maximum.accumulate(np.where(rows[:, 1].any(axis=1), np.arange(len(rows)), 0))
-    rows = rows[scored]  # a sample that validation passed over repeats the one before
+    rows = _filled(rows, rows[:, 1].any(axis=1))
     answers = np.where(rows[:, 2].any(axis=1), rows[:, 2].argmax(axis=1), -1)
     return records(truth=rows[:, 1].argmax(axis=1), prediction=answers, last_probability=rows[:, -1, -1])
 
 
 def _of_numbers(rows: NDArray[Any]) -> Statistics:
     """From (samples, 7, targets): a count, four terms, the truth and the prediction."""
-    scored = np.maximum.accumulate(np.where(rows[:, 0, 0] > 0, np.arange(len(rows)), 0))
-    return records(truth=rows[scored, 5], prediction=rows[scored, 6])
+    rows = _filled(rows, rows[:, 0, 0] > 0)
+    return records(truth=rows[:, 5], prediction=rows[:, 6])
 
 
 def _of_masks(rows: NDArray[Any]) -> Statistics:

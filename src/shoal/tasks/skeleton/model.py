@@ -55,8 +55,10 @@ class SkeletonModel(SequenceModel):
 
     def at_rate(self, rate: float | None) -> Self:
         """The same model, for files and arrays that have this many frames a second and don't say so."""
+        if rate is None:
+            return self
         model = copy(self)
-        model.given_rate = Options.parse(rate=rate).rate or self.given_rate
+        model.given_rate = Options.parse(rate=rate).rate
         return model
 
     def predict(self, source: Any, *, rate: float | None = None) -> Any:

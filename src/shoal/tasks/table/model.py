@@ -81,7 +81,7 @@ class TableModel(Model):
     def predict(self, source: Any) -> NDArray[Any]:
         """For each row of a file, a DataFrame, a dict or list of dicts, or an array of the input columns in order.
 
-        Classes that are all numbers, or True and False, come back as such. Several targets give a column each.
+        Labels that are all numbers, or True and False, come back as such. Several targets give a column each.
         """
         outputs = self._outputs(source)
         if self.classifier is None:
