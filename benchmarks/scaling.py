@@ -11,11 +11,11 @@ import time
 from pathlib import Path
 
 from harness import DATA, record
+from shoal.search.checkpoints import Checkpoints
 
 import shoal
-from shoal.search.checkpoints import Checkpoints
-from shoal.search.ledger import Ledger, read_trials
 from shoal.search.proposer import Proposer
+from shoal.search.study import Ledger, read_trials
 from shoal.search.trials import Trials
 
 TILES = DATA / "ombria_s2"

@@ -42,7 +42,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def pretrained():
     from shoal.tasks.pretrained import fetch_weights
-    from shoal.tasks.segmentation.space import ENCODERS
+    from shoal.tasks.segmentation.recipes import ENCODERS
 
     try:
         return {name: fetch_weights(name) for name in ENCODERS}

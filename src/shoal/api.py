@@ -16,7 +16,7 @@ from shoal.progress import display, format_number
 from shoal.run.folder import RunFolder
 from shoal.run.inspection import Inspection, inspect_data
 from shoal.run.saved_model import load_model
-from shoal.run.scores import metric_named, score_lines, summarise, warning_lines
+from shoal.run.scores import headline, metric_named, score_lines, search_lines, summarise, warning_lines
 from shoal.run.seen import already_seen
 from shoal.signals import stopping_like_ctrl_c
 from shoal.tasks import kind_named
@@ -63,14 +63,20 @@ def fit(data: Source, *, out: Location | None = None, quiet: bool = False, **opt
 def fit_since(started: float, data: Data, out: Path | None, options: Options, quiet: bool = False) -> Run:
     """`fit`, with the budget counted from `started`."""
     folder = RunFolder(out or Path("runs", _name_of(data)))
-    with stopping_like_ctrl_c(), clock.noticing_suspension(), folder.claimed(), display(quiet) as progress:
+    with stopping_like_ctrl_c(), clock.noticing_suspension(), display(quiet) as progress:
         from shoal.report import write_report
         from shoal.run.pipeline import run_fit
+        from shoal.run.resuming import is_from_format_1
 
-        run_fit(data, folder, options, started, progress)
-        write_report(folder.path)
+        if is_from_format_1(folder, options):
+            run = Run(folder.path, read_json(folder.metrics))
+            progress.say(f"{folder.path} is finished.\n{headline(run.metrics)}")
+            return run
+        with folder.claimed():
+            run_fit(data, folder, options, started, progress)
+            write_report(folder.path)
         run = Run(folder.path, read_json(folder.metrics))
-        results = [_search_line(run.metrics), *run.metrics["findings"], *score_lines(run.metrics)]
+        results = [*search_lines(run.metrics), *run.metrics["findings"], *score_lines(run.metrics)]
         progress.say("\n".join([*warning_lines(run.metrics), *results]))
     return run
 
@@ -128,12 +134,3 @@ def _name_of(data: Data) -> str:
     if not isinstance(data, Path):
         return "table"
     return data.resolve().parent.name if data.name.lower() == "labels.csv" else data.resolve().stem
-
-
-def _search_line(metrics: dict[str, Any]) -> str:
-    name = metrics["metric"]
-    default = metrics["default_validation"][name]
-    winners = " + ".join(str(winner["trial"]) for winner in metrics["winners"])
-    beside = "" if default is None else f" (the default: {format_number(default)})"
-    score = f"{metrics['title']} {format_number(metrics['validation'][name])}"
-    return f"{metrics['trials']} trial(s). Kept trial {winners}, with validation {score}{beside}"

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from time import perf_counter, process_time
 
 HEARTBEAT = 0.25  # seconds
@@ -54,3 +55,14 @@ def noticing_suspension() -> Iterator[None]:
 
 
 STARTED = now()  # when Shoal was first used; a command's budget counts from here
+
+
+@dataclass
+class Clock:
+    """Seconds spent on a run, over all the commands that have worked on it."""
+
+    started: float
+    earlier: float = 0.0
+
+    def now(self) -> float:
+        return self.earlier + now() - self.started

@@ -22,7 +22,7 @@ from shoal.tasks.video.config import INCEPTION
 from shoal.tasks.video.demo import gesture
 from shoal.tasks.video.features import Features, Weights
 from shoal.tasks.video.model import VideoModel, backbone_tensors, clip_from, described
-from shoal.tasks.video.space import feature_space, frame_architecture, landmark_space, sign_architecture
+from shoal.tasks.video.recipes import feature_space, frame_architecture, landmark_space, sign_architecture
 from shoal.training.hardware import Hardware
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ import shoal
 from shoal import ShoalError
 from shoal.report import write_report
 from shoal.run.folder import RunFolder
-from shoal.search.ledger import read_trials
+from shoal.search.study import read_trials
 
 
 def contents(folder):

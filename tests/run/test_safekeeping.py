@@ -20,7 +20,7 @@ from shoal.data.cache import MappedFile, remove_cache
 from shoal.outputs import new_output
 from shoal.progress import Progress
 from shoal.run import pipeline
-from shoal.search.ledger import Ledger
+from shoal.search.study import Ledger
 
 ROWS = pd.DataFrame(np.random.default_rng(0).uniform(0, 10, (60, 2)), columns=["a", "b"]).eval("y = 10 * a + b")
 

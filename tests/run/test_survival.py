@@ -17,7 +17,7 @@ import pytest
 from scenes import TINY_FLAGS, command, run_shoal, scene
 
 import shoal
-from shoal.search.ledger import read_trials
+from shoal.search.study import read_trials
 
 pytestmark = pytest.mark.slow
 

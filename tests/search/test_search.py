@@ -18,9 +18,9 @@ from shoal.search.contract import Outcome, Size, Work
 from shoal.search.coordinator import Coordinator
 from shoal.search.executors import InProcess
 from shoal.search.final import Finisher
-from shoal.search.ledger import Ledger
+from shoal.search.study import Ledger
 from shoal.search.proposer import Proposer
-from shoal.search.space import SearchSpace, Setting
+from shoal.search.recipes import SearchSpace, Setting
 from shoal.search.trials import Trials
 from shoal.targets.metrics import Metric
 

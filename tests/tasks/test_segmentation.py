@@ -17,7 +17,7 @@ from shoal.data.segmentation.rasters import Raster
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.run.inspection import inspect_data
-from shoal.search.ledger import read_trials
+from shoal.search.study import read_trials
 from shoal.tasks.contract import Setup
 from shoal.tasks.segmentation.tiles import Tiler
 from shoal.training.hardware import Hardware

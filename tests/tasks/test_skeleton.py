@@ -13,7 +13,7 @@ from shoal.data.sequences import Clips
 from shoal.data.skeleton.joints import LAYOUTS
 from shoal.nets.preprocessing import windows
 from shoal.progress import Progress
-from shoal.search.ledger import read_trials
+from shoal.search.study import read_trials
 from shoal.tasks.model import Request
 from shoal.tasks.sequence.model import extents_of
 from shoal.tasks.skeleton.demo import walk, write_demo

@@ -10,7 +10,7 @@ import shoal
 from shoal import ShoalError
 from shoal.progress import Progress
 from shoal.report import write_report
-from shoal.search.ledger import read_trials
+from shoal.search.study import read_trials
 
 QUICK = {"trials": 1, "epochs": 30, "quiet": True}
 

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 from shoal.nets.bilstm import BiLSTM
 from shoal.nets.graph import Graph
+from shoal.nets.rocket import Rocket
 from shoal.nets.sbgc_lstm import SBGCLSTM
 from shoal.nets.sequence import SequenceClassifier
 
 
 class MovementClassifier(SequenceClassifier):
-    """Turns a clip to face one way, derives the input streams, and runs SBGC-LSTM or a BiLSTM.
+    """Turns a clip to face one way, derives the input streams, and runs the network of its `family`.
 
     `across` holds pairs of joints from right to left; without any, clips are not turned. Motion is in
     distance a second, so a walk keeps its speed however many frames it is sampled to. `hands` holds the left
@@ -54,9 +55,12 @@ class MovementClassifier(SequenceClassifier):
         self.register_buffer("part_means", graph.part_means())
         channels = dimensions * len(streams)
         self.standardise = nn.BatchNorm1d(joints * channels, eps=1e-4)
-        self.network = (
-            BiLSTM(joints * channels, **network) if family == "bilstm" else SBGCLSTM(joints, bones, channels, **network)
-        )
+        if family == "ridge":
+            self.network = Rocket(joints * channels, frames=frames, **network)
+        elif family == "bilstm":
+            self.network = BiLSTM(joints * channels, **network)
+        else:
+            self.network = SBGCLSTM(joints, bones, channels, **network)
 
     def aligned(self, clips: Tensor) -> Tensor:
         if len(self.twins):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from shoal.nets.backbone import Backbone
+from shoal.nets.ensemble import Ensemble
 from shoal.nets.sequence import SequenceClassifier, view_places
 
 
@@ -67,31 +68,30 @@ def views(stored: Tensor, clips: Extents, frames: int, window: float) -> tuple[T
     return windows(stored, clips, frames, torch.full_like(places, window), places)
 
 
-def averaged(members: Sequence[SequenceClassifier], stored: Tensor, clips: Extents) -> Tensor:
+def averaged(ensemble: Ensemble, stored: Tensor, clips: Extents) -> Tensor:
     """(clips, classes): the mean over the members and their views."""
-    answers = []
-    for member in members:
-        device = next(member.parameters()).device
-        each = member(*(part.to(device) for part in views(stored, clips, member.frames, member.window)))
-        answers.append(each.view(-1, len(view_places(member.window)), each.shape[1]).mean(dim=1))
-    return torch.stack(answers).mean(dim=0)
+
+    def answer(member: SequenceClassifier) -> Tensor:
+        device = next(member.buffers()).device
+        each: Tensor = member(*(part.to(device) for part in views(stored, clips, member.frames, member.window)))
+        return each.view(-1, len(view_places(member.window)), each.shape[1]).mean(dim=1)
+
+    return ensemble.mean(answer)
 
 
 class WholeClips(nn.Module):
     """What is exported: (batch, frames, ...), and each clip's frames a second unless they all have `rate`."""
 
-    def __init__(
-        self, members: Sequence[SequenceClassifier], prepare: Callable[[Tensor], Tensor], rate: float = 1.0
-    ) -> None:
+    def __init__(self, ensemble: Ensemble, prepare: Callable[[Tensor], Tensor], rate: float = 1.0) -> None:
         super().__init__()
-        self.members, self.prepare, self.rate = nn.ModuleList(members), prepare, rate
+        self.ensemble, self.prepare, self.rate = ensemble, prepare, rate
 
     def forward(self, inputs: Tensor, rates: Tensor | None = None) -> Tensor:
         clips = self.prepare(inputs)
         lengths = torch.ones_like(clips.flatten(2)[:, :, 0]).sum(dim=1, keepdim=True)
         each = torch.full_like(lengths, self.rate) if rates is None else rates[:, None]
         extents = Extents(lengths.cumsum(dim=0) - lengths, lengths - 1, each)
-        return averaged(list(self.members), clips.flatten(0, 1), extents)  # type: ignore[arg-type]
+        return averaged(self.ensemble, clips.flatten(0, 1), extents)
 
 
 class FrameFeatures(nn.Module):

@@ -17,24 +17,31 @@ BASES = (*ROUND, "diamond", "blended")
 SAME = 1e-11  # the squared distance, in spreads, within which a row is a centre's twin
 
 
-def activations(x: Tensor, centres: Tensor, basis: str, squares: Tensor | None = None) -> Tensor:
+def activations(
+    x: Tensor, centres: Tensor, basis: str, squares: Tensor | None = None, among: Tensor | None = None
+) -> Tensor:
     """(n, inputs) and (units, inputs), both in spreads -> (n, units)
 
     A diamond unit falls exponentially with the city-block distance. Its creases run along the inputs, so it follows
-    thresholds as trees do. A blended unit is the mean of a diamond and a round exponential one.
+    thresholds as trees do. A blended unit is the mean of a diamond and a round exponential one. If the centres
+    are only some of a network's, `among` has them all.
     """
     if basis == "diamond":
-        offsets = centres - centres.mean(dim=0)
-        shrink = ((offsets**2).mean(dim=0).sum().sqrt() + 1e-30) / (offsets.abs().mean(dim=0).sum() + 1e-30)
-        return (-0.6931 * shrink * _city_blocks(x, centres)).exp()  # shrunk to about the straight distances
+        return (-0.6931 * _shrink(centres if among is None else among) * _city_blocks(x, centres)).exp()
     if basis == "blended":
-        return (activations(x, centres, "diamond") + activations(x, centres, "exponential", squares)) / 2
+        return (activations(x, centres, "diamond", among=among) + activations(x, centres, "exponential", squares)) / 2
     return ROUND[basis](squared_distances(x, centres) if squares is None else squares)
 
 
 def squared_distances(x: Tensor, centres: Tensor) -> Tensor:
     squares = torch.addmm((x * x).sum(dim=1, keepdim=True) + (centres * centres).sum(dim=1), x, centres.T, alpha=-2)
     return squares.clamp(min=1e-30)
+
+
+def _shrink(centres: Tensor) -> Tensor:
+    """Of city-block distances, to about the straight ones."""
+    offsets = centres - centres.mean(dim=0)
+    return ((offsets**2).mean(dim=0).sum().sqrt() + 1e-30) / (offsets.abs().mean(dim=0).sum() + 1e-30)
 
 
 def _city_blocks(x: Tensor, centres: Tensor) -> Tensor:

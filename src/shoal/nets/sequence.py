@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from shoal.nets.bilstm import BiLSTM
+from shoal.nets.rocket import Rocket
 from shoal.nets.sbgc_lstm import SBGCLSTM
 
 
@@ -20,7 +21,8 @@ class SequenceClassifier(nn.Module):
 
     frames: int
     window: float
-    network: SBGCLSTM | BiLSTM
+    network: SBGCLSTM | BiLSTM | Rocket
+    standardise: nn.BatchNorm1d
 
     def forward(self, clips: Tensor, seconds: Tensor) -> Tensor:
         """(batch, frames, ...), and the seconds between frames -> (batch, classes)"""
@@ -35,12 +37,12 @@ class SequenceClassifier(nn.Module):
 
 
 class FrameClassifier(SequenceClassifier):
-    """A BiLSTM on each frame's backbone features.
+    """A classifier of each frame's backbone features.
 
     `centring` is the share of the clip's mean feature that is taken off, and with it the room and the clothes.
     """
 
-    def __init__(self, features: int, frames: int, window: float, centring: float, network: BiLSTM) -> None:
+    def __init__(self, features: int, frames: int, window: float, centring: float, network: BiLSTM | Rocket) -> None:
         super().__init__()
         self.frames, self.window, self.centring = frames, window, centring
         self.standardise = nn.BatchNorm1d(features, eps=1e-4, affine=False)

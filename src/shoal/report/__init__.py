@@ -9,9 +9,11 @@ from shoal.files import read_json
 from shoal.outputs import run_output
 from shoal.progress import format_duration, format_number
 from shoal.report import charts
-from shoal.report.sections import command_of, score_tables, search_figures, trial_rows, winner_table
+from shoal.report.sections import command_of, member_rows, score_tables, search_figures, trial_rows
+from shoal.run import migrations
 from shoal.run.folder import RunFolder
-from shoal.search.ledger import read_trials
+from shoal.run.scores import speed_of
+from shoal.search.study import read_trials
 
 
 def write_report(run: Path) -> Path:
@@ -19,6 +21,7 @@ def write_report(run: Path) -> Path:
     folder = RunFolder(run)
     plan, trials = folder.read_plan(), read_trials(run / "study.db")
     metrics, evidence, clock = _if_saved(folder.metrics), _if_saved(folder.evidence), folder.read_clock()
+    metrics = metrics and migrations.metrics(metrics, trials, plan.get("higher_is_better", True))
     environment = Environment(loader=PackageLoader("shoal.report", "."), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(number=format_number, duration=format_duration, drawn=charts.drawn)
     page = environment.get_template("report.html.jinja").render(
@@ -27,7 +30,8 @@ def write_report(run: Path) -> Path:
         metrics=metrics,
         evidence=[*score_tables(metrics), *evidence.get("exhibits", [])] if metrics else [],
         search=search_figures(plan, metrics, trials, clock),
-        winners=winner_table(plan, metrics) if metrics else None,
+        members=member_rows(plan, metrics) if metrics else [],
+        speed=speed_of(metrics) if metrics else "",
         trials=trial_rows(plan, trials),
         command=command_of(plan, metrics),
     )

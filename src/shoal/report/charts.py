@@ -54,13 +54,9 @@ def _plot(axes: Axes, figure: Saved) -> None:
 
 
 def _progress(axes: Axes, figure: Saved) -> None:
-    seconds, scores, complete = map(np.array, zip(*figure["trials"], strict=True))
-    sign = 1 if figure["higher_is_better"] else -1
-    counted = complete if complete.any() else ~complete
-    best = sign * np.maximum.accumulate(sign * scores[counted])
-    axes.step([*seconds[counted], seconds[-1]], [*best, best[-1]], where="post", color=INK)
-    axes.scatter(seconds, scores, s=20, edgecolors=INK, facecolors=np.where(complete, INK, "white").tolist(), zorder=3)
-    if sign < 0 and scores.max() > 20 * scores.min() > 0:
+    seconds, scores = np.transpose(figure["history"])
+    axes.step(seconds, scores, "o-", where="post", color=INK, markersize=3)
+    if scores.max() > 20 * scores.min() > 0:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")

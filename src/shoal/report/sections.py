@@ -10,6 +10,7 @@ import pandas as pd
 from optuna.trial import FrozenTrial, TrialState
 
 from shoal.options import Options, flag
+from shoal.run.migrations import NO_RECIPE
 from shoal.run.scores import class_table
 from shoal.targets.figures import Table
 
@@ -38,14 +39,19 @@ def score_tables(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def search_figures(plan: Saved, metrics: Saved, trials: Sequence[FrozenTrial], clock: Saved) -> list[dict[str, Any]]:
-    scored = [trial for trial in trials if trial.value is not None]
-    figures = []
-    if scored:
-        figures.append(_progress(scored, metrics.get("title", plan["metric"]), plan.get("higher_is_better", True)))
+    figures, title = [], metrics.get("title", plan["metric"])
+    if metrics.get("recipes"):
+        figures.append(_recipes(metrics, title))
+    if len(metrics.get("history", [])) > 1:
+        caption = f"The ensemble's validation score, each time that it was chosen anew. {metrics['outlook']}"
+        drawn = {"type": "progress", "metric": title, "history": metrics["history"]}
+        figures.append({"title": "The score against time", "caption": caption, **drawn})
+    recipe = metrics["winners"][0]["recipe"] if metrics else None
+    scored = [trial for trial in trials if trial.state == TrialState.COMPLETE and _recipe_of(trial) == recipe]
     if shares := _what_mattered(scored):
         caption = (
-            f"The share of the order of {len(scored)} trials that each setting explains alone, beyond chance. "
-            "With so few trials, it is a hint."
+            f"For the heaviest member's recipe: the share of the order of its {len(scored)} complete trials that each "
+            "setting explains alone, beyond chance. With so few trials, it is a hint."
         )
         figures.append(Table("The settings that mattered", caption, ["setting", "share"], shares, bars=1).saved())
     if phases := [(phase, seconds) for phase, seconds in clock.get("phases", {}).items() if seconds >= 0.05]:
@@ -55,24 +61,24 @@ def search_figures(plan: Saved, metrics: Saved, trials: Sequence[FrozenTrial], c
     return figures
 
 
-def winner_table(plan: Saved, metrics: Saved) -> dict[str, Any]:
-    winners = metrics["winners"]
-    names = dict.fromkeys(name for winner in winners for name in winner["settings"])
-    rows = [
-        (name, _short(plan["space"][name]["default"]), [_short(w["settings"].get(name)) for w in winners])
-        for name in names
-    ]
-    return {"members": winners, "rows": rows}
+def member_rows(plan: Saved, metrics: Saved) -> list[dict[str, Any]]:
+    return [{**one, "changes": _changes(plan, one["recipe"], one["settings"])} for one in metrics["winners"]]
 
 
 def trial_rows(plan: Saved, trials: Sequence[FrozenTrial]) -> list[dict[str, Any]]:
+    """Only a complete trial shows a score, since the others were trained less, or scored on fewer samples."""
     states = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "stopped early", TrialState.FAIL: "failed"}
 
     def row(trial: FrozenTrial) -> dict[str, Any]:
-        changed = (f"{k}={_short(v)}" for k, v in trial.params.items() if v != plan["space"][k]["default"])
-        changes = "; ".join(filter(None, [", ".join(changed) or "the default", trial.user_attrs.get("cause")]))
-        state = states.get(trial.state, "running")
-        return {"number": trial.number, "state": state, "score": trial.value, "changes": changes}
+        recipe = _recipe_of(trial)
+        changes = _changes(plan, recipe, trial.user_attrs["settings"])
+        return {
+            "number": trial.number,
+            "recipe": recipe,
+            "state": states.get(trial.state, "paused"),
+            "score": trial.value if trial.state == TrialState.COMPLETE else None,
+            "changes": "; ".join(filter(None, [changes, trial.user_attrs.get("cause")])),
+        }
 
     return [row(trial) for trial in trials[:MOST_TRIALS]]
 
@@ -91,18 +97,23 @@ def command_of(plan: Saved, metrics: Saved) -> str:
     return shlex.join(words)
 
 
-def _progress(trials: Sequence[FrozenTrial], title: str, higher_is_better: bool) -> dict[str, Any]:
-    def ended(trial: FrozenTrial) -> float:
-        return float(trial.user_attrs["started"] + sum(fold["seconds"] for fold in trial.user_attrs["progress"]))
+def _recipe_of(trial: FrozenTrial) -> str:
+    return str(trial.user_attrs.get("recipe", NO_RECIPE))
 
-    return {
-        "type": "progress",
-        "title": "The best score against time",
-        "caption": "Each dot is a trial's validation score. Hollow ones were stopped early.",
-        "metric": title,
-        "higher_is_better": higher_is_better,
-        "trials": sorted((ended(trial), trial.value, trial.state == TrialState.COMPLETE) for trial in trials),
-    }
+
+def _changes(plan: Saved, recipe: str, settings: Saved) -> str:
+    space = plan["space"][recipe]
+    return ", ".join(f"{k}={_short(v)}" for k, v in settings.items() if v != space[k]["default"]) or "the defaults"
+
+
+def _recipes(metrics: Saved, title: str) -> dict[str, Any]:
+    rows = [(one["name"], one["trials"], f"{one['seconds']:,.1f}", one["validation"]) for one in metrics["recipes"]]
+    rows.append(("the ensemble", None, "", metrics["validation"][metrics["metric"]]))
+    caption = (
+        "Each recipe's best complete trial, on the same validation samples and before the final training. "
+        "The choices were made on these samples, so only the test score tells how the model does."
+    )
+    return Table("The recipes", caption, ["recipe", "trials", "seconds", title], rows).saved()
 
 
 def _what_mattered(trials: Sequence[FrozenTrial]) -> list[tuple[str, float]]:

@@ -16,7 +16,6 @@ from shoal.files import read_json
 from shoal.options import Options, flag
 from shoal.run import migrations
 from shoal.run.migrations import FORMAT
-from shoal.version import __version__
 
 LOCK = "shoal.lock"
 
@@ -56,7 +55,7 @@ class RunFolder:
     def read_plan(self) -> dict[str, Any]:
         if not self.plan.exists():
             raise ShoalError(f"{self.path} is not a run: it has no plan.json.")
-        return migrations.plan(read_versioned(self.plan), self.path)
+        return migrations.plan(read_versioned(self.plan))
 
     def read_clock(self) -> dict[str, Any]:
         """Without it, the time that was spent is forgiven."""
@@ -107,13 +106,11 @@ class RunFolder:
 
     def check_data(self, fingerprint: str, columns: Sequence[str]) -> None:
         plan = self.read_plan()
-        if plan["fingerprint"] == fingerprint and plan["columns"] in (None, list(columns)):
+        if plan["fingerprint"] == fingerprint and plan["columns"] == list(columns):
             return
         remove_cache(self.cache)
-        started_by = plan["versions"]["shoal"]
-        reading = "" if started_by == __version__ else f", or Shoal {started_by} read it in another way"
         raise ShoalError(
-            f"{self.path} was started on other data than this{reading}. The run is unchanged. Choose another --out."
+            f"{self.path} was started on other data than this. The run is unchanged. Choose another --out."
         )
 
     def _remove_leftovers(self) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal.clock import Clock
 from shoal.data.cache import remove_cache
 from shoal.data.split import Split, leaked_into_test
 from shoal.files import read_json, write_csv, write_json
@@ -24,27 +25,30 @@ from shoal.progress import Progress
 from shoal.run.executors import executors
 from shoal.run.folder import RunFolder
 from shoal.run.inspection import Inspection, inspect_data
-from shoal.run.migrations import FORMAT, upgrade_run
-from shoal.run.resuming import named_splits, planned_splits, recover
+from shoal.run.migrations import FORMAT
+from shoal.run.resuming import named_splits, recover
 from shoal.run.saved_model import discard_staged, load_model, publish_model, stage_model
 from shoal.run.scores import beside_trivial, metric_named, rows, summarise
 from shoal.run.seen import record_seen
 from shoal.run.testing import is_tested, pooled_tests, save_test, write_evidence
-from shoal.search.budget import Budget, Clock
 from shoal.search.context import Context
 from shoal.search.contract import Member
 from shoal.search.coordinator import Coordinator
 from shoal.search.executors import Executor
-from shoal.search.final import Finisher, best_so_far
+from shoal.search.final import Finisher
+from shoal.search.plan import Budget
 from shoal.search.proposer import Proposer, check_swarm, within
-from shoal.search.trials import Trials, opened_trials
+from shoal.search.recipes import Recipe
+from shoal.search.store import Store, opened
+from shoal.search.summary import summary_of
+from shoal.targets.objective import Objective
 from shoal.tasks import kind_named
 from shoal.tasks.contract import Data, Setup
 from shoal.training.hardware import Hardware
 from shoal.version import __version__
 
 CLOSING_SECONDS = 1.8  # to write the scores and the report, which may take a tenth of a short budget
-SAVING_SECONDS = 0.3  # to save a network and reload it
+SAVING_SECONDS = 0.3  # to save a model and reload it
 BACKBONE_SECONDS = 2.0  # the same for what a model holds beside it
 MANY_FAILURES = 0.25  # of the trials
 
@@ -63,10 +67,7 @@ def run_fit(data: Data, folder: RunFolder, options: Options, started: float, pro
         progress.seconds_left = lambda: (options.time or 0.0) - clock.now()
     inspection = inspect_data(data, options, folder.cache, progress)
     if is_resumed:
-        task = inspection.task
-        folder.check_data(task.fingerprint, task.column_names)
-        inspection = replace(inspection, splits=planned_splits(task.samples, inspection.splits, folder.read_plan()))
-        upgrade_run(folder.path)
+        folder.check_data(inspection.task.fingerprint, inspection.task.column_names)
     progress.say(str(inspection))
     if has_more_to_do:
         progress.say(
@@ -147,8 +148,8 @@ class _Fit:
         metrics |= {
             "validation": {metric.name: kept["validation"]},
             "default_validation": {metric.name: kept["default_validation"]},
-            "winners": kept["winners"],
-            "findings": kept["findings"],
+            **{key: kept[key] for key in ("winners", "recipes", "history", "outlook", "findings")},
+            "prediction_seconds": results[0]["prediction_seconds"],
             "kind": self.inspection.kind,
             "trials": trials,
             "folds": len(self.splits) - 1 or None,
@@ -170,12 +171,12 @@ class _Fit:
         label = ""
         if self.options.folds:
             label = "all data, " if is_last else f"fold {index + 1} of {len(self.splits) - 1}, "
-        with opened_trials(home, self.metric) as trials:
-            notes = trials.ledger.notes
+        with opened(home, self.metric.higher_is_better) as store:
+            notes = store.study.notes
             if notes.get("result", {}).get("budget") != self.options.budget() or not is_tested(home):
-                context = self._context(trials, split, len(self.splits) - index, label)
+                context = self._context(store, split, len(self.splits) - index, label)
                 try:
-                    trials.ledger.note("result", self._search_and_test(context, home, searching, training))
+                    store.study.note("result", self._search_and_test(context, home, searching, training))
                 except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the second
                     self._keep_best(home, split)
                     raise
@@ -184,66 +185,71 @@ class _Fit:
 
     def _search_and_test(self, context: Context, home: Path, searching: Executor, training: Executor) -> dict[str, Any]:
         options, split = self.options, context.split
-        finisher = Finisher(context, self.task.samples.units, options.published, options.max_params)
-        if not finisher.has_chosen:
-            space = within(self.prepared.space(split.folds[0].train), context.trainer, options.max_params)
-            proposer = Proposer(space, context.trainer, self.swarm, options.seed, options.published, options.max_params)
-            Coordinator(context, proposer, searching).search()
-        verdict = finisher.finish(training)
-        for note in verdict.notes:
+        finisher = Finisher(context)
+        if finisher.needs_a_search():
+            coordinator = Coordinator(context, Proposer(self.swarm, options.seed, not options.published), searching)
+            write_json(self.folder.plan, {**read_json(self.folder.plan), "search": coordinator.plan().described()})
+            coordinator.search()
+        notes = finisher.finish(training)
+        for note in notes:
             self.progress.say(f"Note: {note}")
-        staged = self._stage(verdict.members, split, home)
-        model = load_model(staged, options.device)  # what is tested is what was saved
+        summary = summary_of(context)
+        model = load_model(self._stage(context.store.best_so_far(), split, home), options.device)  # as it was saved
+        started = self.clock.now()
         statistics = self.task.test(model, split.test, self.progress)
+        seconds = (self.clock.now() - started) / len(split.test) if len(split.test) else None
         explanation = self.task.explain(model, split, statistics)
         save_test(home, statistics, explanation)
+        findings = list(explanation.lines)
         return {
             "budget": options.budget(),
-            "validation": verdict.validation,
-            "default_validation": verdict.default_validation,
-            "winners": [
-                {"trial": n, "settings": m.settings, "parameters": context.trainer.size(m.settings).parameters}
-                for n, m in zip(verdict.numbers, verdict.members, strict=True)
-            ],
-            "trials": len(context.trials.ledger.trials),
-            "failures": context.trials.failures(),
-            "notes": verdict.notes,
-            "findings": list(explanation.lines),
+            **summary,
+            "notes": notes,
+            "findings": findings,
+            "prediction_seconds": seconds,
         }
+
+    def _recipes(self, split: Split) -> dict[str, Recipe]:
+        recipes = within(self.prepared.recipes(split.folds[0].train), self.prepared.trainer, self.options.max_params)
+        return {recipe.name: recipe for recipe in recipes}
 
     def _stage(self, members: list[Member], split: Split, home: Path) -> Path:
         trainer, names = self.prepared.trainer, {"kind": self.inspection.kind, "metric": self.metric.name}
         spec = {**names, **trainer.model_spec(members, split.final), **self.task.target.spec(split.final)}
         return stage_model(spec, {**trainer.ensemble(members).state_dict(), **self.prepared.tensors}, home)
 
-    def _context(self, trials: Trials, split: Split, searches_left: int, label: str) -> Context:
+    def _context(self, store: Store, split: Split, searches_left: int, label: str) -> Context:
         """A search gets an equal share of the time that is left, and keeps it when it is resumed."""
         options, now = self.options, self.clock.now()
-        if trials.ledger.notes.get("share", {}).get("budget") != options.budget():
+        if store.study.notes.get("share", {}).get("budget") != options.budget():
             deadline = (
                 now + (options.time - now) / searches_left - min(CLOSING_SECONDS, options.time / 10)
                 if options.time
                 else inf
             )
-            trials.ledger.note("share", {"budget": options.budget(), "deadline": deadline})
-        budget = Budget(trials.ledger.notes["share"]["deadline"], options.trials, options.epochs)
+            store.study.note("share", {"budget": options.budget(), "deadline": deadline})
+        budget = Budget(store.study.notes["share"]["deadline"], options.trials, options.epochs)
 
         def closing_seconds(validation_seconds: float) -> float:
             saving = SAVING_SECONDS + (BACKBONE_SECONDS if self.prepared.tensors else 0.0)
             return saving + self.task.closing_seconds(split, validation_seconds)
 
         def tick(phase: str) -> None:
-            self.progress.show(label + phase, trials.summary())
+            self.progress.show(label + phase, store.status(self.metric.title))
             if self.clock.now() > self._clocked + 1:
                 self._save_clock()
 
-        return Context(trials, self.prepared.trainer, split, budget, self.clock, options.seed, closing_seconds, tick)
+        objective = Objective(self.task.target, self.metric, self.task.target.spec(split.folds[0].train))
+        trainer, recipes = self.prepared.trainer, self._recipes(split)
+        return Context(
+            store, trainer, objective, recipes, split, budget, options.max_params, self.clock, closing_seconds, tick
+        )
 
     def _keep_best(self, home: Path, split: Split) -> None:
         """After Ctrl-C. The model is not tested, since the run is not finished; a tested one is not replaced."""
         self._save_clock()
-        with opened_trials(home, self.metric) as trials:
-            members = best_so_far(trials)
+        with opened(home, self.metric.higher_is_better) as store:
+            members = store.best_so_far()
         discard_staged(home)
         if self.folder.metrics.exists():
             self.progress.say(f"The tested model in {self.folder.path} is unchanged.")
@@ -264,7 +270,6 @@ class _Fit:
         write_json(self.folder.clock, {"seconds": self._clocked, "phases": phases + Counter(self._earlier_phases)})
 
     def _plan(self) -> dict[str, Any]:
-        space = self.prepared.space(self.splits[-1].folds[0].train)
         libraries = {name: version(name) for name in ("torch", "optuna", "numpy")}
         return {
             "shoal_format": FORMAT,
@@ -281,7 +286,7 @@ class _Fit:
             "seed": self.options.seed,
             "options": self.options.lasting(),
             "choices": self.prepared.choices,
-            "space": within(space, self.prepared.trainer, self.options.max_params).describe(),
+            "space": {name: recipe.describe() for name, recipe in self._recipes(self.splits[-1]).items()},
             "versions": {"shoal": __version__, "python": platform.python_version(), **libraries},
             **named_splits(self.task.samples, self.splits),
             **record_seen(self.task.samples, self.splits[-1].seen, self.folder),

@@ -1,23 +1,20 @@
-"""What a run goes on from: the splits of its plan, and its study and checkpoints if they are whole."""
+"""What a run goes on from: its plan, and its study and checkpoints if they are whole."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from shoal.clock import Clock
 from shoal.data.cache import remove_cache
-from shoal.data.samples import Indices, Samples
-from shoal.data.split import Fold, Split
+from shoal.data.samples import Samples
+from shoal.data.split import Split
 from shoal.errors import ShoalError
+from shoal.files import read_json
+from shoal.options import Options
 from shoal.progress import Progress
 from shoal.run.folder import RunFolder
-from shoal.search.budget import Clock
-from shoal.search.checkpoints import Checkpoints
-from shoal.search.trials import opened_trials
+from shoal.search.store import opened
 from shoal.targets.metrics import Metric
-from shoal.version import __version__
 
 
 def named_splits(samples: Samples, splits: Sequence[Split]) -> dict[str, Any]:
@@ -26,28 +23,17 @@ def named_splits(samples: Samples, splits: Sequence[Split]) -> dict[str, Any]:
     return {"split": named[-1], "folds": named[:-1]}
 
 
-def planned_splits(samples: Samples, splits: Sequence[Split], plan: Mapping[str, Any]) -> list[Split]:
-    """Today's `splits` if they are the plan's. They may differ if another release drew those."""
-    saved = [*plan["folds"], plan["split"]]
-    if plan["versions"]["shoal"] == __version__ or named_splits(samples, splits).items() <= plan.items():
-        return list(splits)
-    rows = defaultdict(list)
-    for row, name in enumerate(samples.names):
-        rows[name].append(row)
-
-    def rows_of(names: Sequence[str]) -> Indices:
-        if not rows.keys() >= set(names):
-            raise ShoalError("This run's data is now cut into other samples, so it can't go on. Choose another --out.")
-        return np.unique(np.array([row for name in names for row in rows[name]], dtype=np.intp))
-
-    def split_of(parts: Mapping[str, Sequence[str]]) -> Split:
-        train, validation = rows_of(parts["train"]), rows_of(parts["validation"])
-        is_users = not plan["folds"] and "val" in samples.splits
-        return Split(
-            (Fold(train, validation),), train if is_users else np.union1d(train, validation), rows_of(parts["test"])
-        )
-
-    return [split_of(parts) for parts in saved]
+def is_from_format_1(folder: RunFolder, options: Options) -> bool:
+    """Such a run can't go on, since its trials kept no predictions. If it has had this budget, it need not."""
+    if not folder.plan.exists() or (plan := folder.read_plan())["shoal_format"] > 1:
+        return False
+    folder.check_options(options)
+    if folder.metrics.exists() and not options.exceeds(read_json(folder.metrics)):
+        return True
+    raise ShoalError(
+        f"{folder.path} was started by Shoal {plan['versions']['shoal']}, whose search can't be trained further. "
+        "It is unchanged, and still predicts if it has a model. To train, name another --out."
+    )
 
 
 def recover(folder: RunFolder, searches: int, metric: Metric, clock: Clock, progress: Progress) -> None:
@@ -63,7 +49,6 @@ def recover(folder: RunFolder, searches: int, metric: Metric, clock: Clock, prog
         )
     for home in damaged:
         progress.say(f"The study or the checkpoints in {home} are damaged or missing, so its search starts again.")
-        Checkpoints(home / "checkpoints").keep_only([])
         (home / "study.db").replace(home / "study.damaged.db")
         clock.earlier = 0.0
 
@@ -72,7 +57,7 @@ def _can_go_on(home: Path, metric: Metric, is_finished: bool) -> bool:
     if not (home / "study.db").exists():
         return not is_finished
     try:
-        with opened_trials(home, metric) as trials:
-            return trials.can_go_on() and ("final" in trials.ledger.notes or not is_finished)
+        with opened(home, metric.higher_is_better) as store:
+            return store.is_whole() and (store.final is not None or not is_finished)
     except (ShoalError, KeyError):  # the second, if it holds no study
         return False

@@ -102,6 +102,18 @@ def score_lines(metrics: Mapping[str, Any]) -> list[str]:
     return lines
 
 
+def search_lines(metrics: Mapping[str, Any]) -> list[str]:
+    """With no validation score: that is from before the final training, and would not compare with the test's."""
+    members = " + ".join(f"{winner['weight']:.0%} {winner['recipe']}" for winner in metrics["winners"])
+    return [f"{metrics['trials']} trial(s). The model: {members}. {speed_of(metrics)}".strip(), metrics["outlook"]]
+
+
+def speed_of(metrics: Mapping[str, Any]) -> str:
+    if not (seconds := metrics["prediction_seconds"]):
+        return ""
+    return f"It took {float(f'{1000 * seconds:.2g}'):g} ms for each test sample."
+
+
 def warning_lines(metrics: Mapping[str, Any]) -> list[str]:
     return [f"Warning: {warning}" for warning in metrics.get("warnings", [])]
 

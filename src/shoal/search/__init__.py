@@ -1,1 +1,1 @@
-"""Spends a budget on trials. It knows no task: it sees settings, checkpoints and statistics."""
+"""Spends a budget on trials. It knows no task: it sees recipes, checkpoints and predictions."""

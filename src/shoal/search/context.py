@@ -1,58 +1,54 @@
-"""What the search and the final training share."""
+"""What the parts of one search share: its inputs, its store and its clock."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 
+from shoal.clock import Clock
 from shoal.data.split import Split
-from shoal.search.budget import Budget, Clock, Ladder, Speed
-from shoal.search.checkpoints import Saved
-from shoal.search.contract import Failure, Job, Outcome, Trainer, Unit
+from shoal.search.contract import Failure, Outcome, Trainer
 from shoal.search.executors import Executor
-from shoal.search.trials import Trials
+from shoal.search.plan import REFIT, Budget, Plan
+from shoal.search.recipes import Recipe
+from shoal.search.store import Store
+from shoal.search.trials import Trial
+from shoal.targets.objective import Objective
 
-SLICE = 30.0  # seconds of training between checkpoints: the most that a kill can cost
 GRACE = 20.0  # seconds past the deadline that a worker gets to answer
 
 
 @dataclass
 class Context:
-    trials: Trials
+    store: Store
     trainer: Trainer
+    objective: Objective
+    recipes: Mapping[str, Recipe]  # the default first
     split: Split
     budget: Budget
+    max_params: int | None
     clock: Clock
-    seed: int
-    closing_seconds: Callable[[float], float]  # to save and test a network, given how long it takes to validate
+    closing_seconds: Callable[[float], float]  # to save and test a model, given how long it takes to validate
     tick: Callable[[str], None]  # called between jobs, with the phase
 
     @property
-    def speed(self) -> Speed:
-        return Speed(**self.trials.ledger.notes["speed"])
+    def trials(self) -> list[Trial]:
+        return self.store.study.trials
 
     @property
-    def ladder(self) -> Ladder:
-        ladder = Ladder(**self.trials.ledger.notes["ladder"])
-        return replace(ladder, folds=min(ladder.folds, len(self.split.folds)))
+    def plan(self) -> Plan:
+        assert self.store.plan is not None
+        return self.store.plan
 
-    def seconds_left(self, networks: int = 1) -> float:
-        """For training, once the time to save and test that many networks is set aside."""
-        validation = self.trials.ledger.notes.get("speed", {}).get("validation_seconds", 0.0)
-        return self.budget.deadline - self.clock.now() - networks * self.closing_seconds(validation)
+    def members(self) -> list[Trial]:
+        return [self.trials[member.trial] for member in self.store.selected()]
 
-    def job(self, settings: dict[str, Any], saved: Saved, unit: Unit, goal: float, **rest: Any) -> Job:
-        checkpoint = self.trials.checkpoints.read(saved) if saved.name else None
-        pause_after = min(SLICE, self.seconds_left())
-        return Job(
-            settings,
-            self.seed,
-            checkpoint=checkpoint,
-            done=saved.work,
-            unit=unit,
-            goal=goal,
-            pause_after=pause_after,
-            **rest,
-        )
+    def seconds_left(self, members: Iterable[Trial] | None = None) -> float:
+        """For training, once the time to save and test these members, or the present ones, is set aside."""
+        validation = sum(trial.validation_seconds for trial in (self.members() if members is None else members))
+        return self.budget.deadline - self.clock.now() - self.closing_seconds(validation)
+
+    def final_seconds(self, members: Iterable[Trial]) -> float:
+        """What their final training would take under a time budget."""
+        return sum(trial.saved.seconds * (REFIT if self.recipes[trial.recipe].solved else 1.0) for trial in members)
 
     def wait(self, executor: Executor, phase: str) -> tuple[int, Outcome | Failure] | None:
         """The next job to finish; None if the deadline passes first."""

@@ -12,7 +12,7 @@ from loky import ProcessPoolExecutor, cpu_count
 
 from shoal import clock
 from shoal.search.contract import Failure, Job, Outcome, Trainer
-from shoal.search.space import Settings
+from shoal.search.recipes import Settings
 from shoal.signals import STOP_SIGNALS
 
 Finished = tuple[int, Outcome | Failure]

@@ -1,25 +1,32 @@
-"""Chooses the next trial's settings: the sampler's wish, pulled back if it is too large or too slow."""
+"""Chooses the settings of a recipe's next trial: the swarm's move, pulled back if it is too large or too slow."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import inf
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import optuna
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
-from optuna.study import Study
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from shoal.errors import ShoalError, unknown
 from shoal.optuna import SwarmSampler
 from shoal.optuna.cube import distribution_of
 from shoal.search.contract import Trainer
-from shoal.search.space import SearchSpace, Setting, Settings
-from shoal.swarm.base import swarm_names
+from shoal.search.recipes import Recipe, Setting, Settings
+from shoal.search.trials import RUNG, Trial
+from shoal.swarm.base import swarm_named, swarm_names
 from shoal.swarm.space import Categorical, value_at
 
-POPULATION = 5  # few, since a whole search may be ten trials
+POPULATION = 4  # few, since a recipe may get ten trials
 HORIZON = 60
+PUBLISHED_MOVES = 3  # of the whole swarm
+REMEMBERED = 100  # of the latest trials, and of the best, that guide a move
+PULLS = (0.0, 0.3, 0.6, 0.9)  # of the way back to the defaults
+
+Affordable = Callable[[Settings], bool]
 
 
 def check_swarm(name: str) -> None:
@@ -27,92 +34,107 @@ def check_swarm(name: str) -> None:
         raise unknown("swarm", name, names)
 
 
-def within(space: SearchSpace, trainer: Trainer, max_params: int | None) -> SearchSpace:
-    """The space with the first of its defaults that has at most `max_params` parameters."""
+def trials_to_move(swarm: str) -> int:
+    """What a swarm needs where its probes are trials too."""
+    each = swarm_named(swarm)(1).evaluations_a_move if swarm in swarm_names() else 1
+    return POPULATION * (1 + PUBLISHED_MOVES * each)
+
+
+def shrunk(recipe: Recipe, affordable: Affordable) -> Recipe | None:
+    """With the first of its defaults that can be afforded."""
+    return next((one for one in map(recipe.with_defaults, [{}, *recipe.smaller]) if affordable(one.defaults())), None)
+
+
+def within(recipes: Sequence[Recipe], trainer: Trainer, max_params: int | None) -> list[Recipe]:
+    """Those that can do with at most `max_params` parameters, with their defaults shrunk to that."""
     if max_params is None:
-        return space
-    sizes = []
-    for changes in [{}, *space.smaller]:
-        sizes.append(trainer.size(space.with_defaults(changes).defaults()).parameters)
-        if sizes[-1] <= max_params:
-            return space.with_defaults(changes)
-    raise ShoalError(f"--max-params {max_params} is too few: the smallest network here has {min(sizes):,}.")
+        return list(recipes)
+    fitted = (shrunk(recipe, lambda settings: trainer.size(settings).parameters <= max_params) for recipe in recipes)
+    if kept := [recipe for recipe in fitted if recipe]:
+        return kept
+    least = min(trainer.size(r.with_defaults([{}, *r.smaller][-1]).defaults()).parameters for r in recipes)
+    raise ShoalError(f"--max-params {max_params} is too few: the smallest network here has {least:,}.")
 
 
-@dataclass
+def distributions(recipe: Recipe, settings: Settings) -> dict[str, BaseDistribution]:
+    return {name: distribution_of(recipe.settings[name].dimension) for name in settings if recipe.settings[name].free}
+
+
+@dataclass(frozen=True)
 class Proposer:
-    space: SearchSpace
-    trainer: Trainer
     swarm: str
     seed: int
-    published: bool
-    max_params: int | None
+    guided: bool
 
-    def __post_init__(self) -> None:
-        self.default = self.space.defaults()
-        start = {name: setting.default for name, setting in self.space.settings.items()}
-        if self.swarm not in ("tpe", "random"):
-            self._swarm = SwarmSampler(
-                self.swarm,
-                self.seed,
-                population=POPULATION,
-                surrogate=not self.published,
-                start=start,
-                horizon=HORIZON,
-            )
-        self._default_cost: float | None = None
-        rivals = [] if self.published else [self.space.with_defaults(r).defaults() for r in self.space.rivals]
-        self.starts = [self.default]
-        for rival in rivals:
-            if rival not in self.starts and self._affordable(rival, inf):
-                self.starts.append(rival)
+    def propose(self, recipe: Recipe, peers: Sequence[Trial], affordable: Affordable) -> Settings | None:
+        """The defaults and the variants come first. None if the recipe has nothing new that can be afforded."""
+        if (fitted := shrunk(recipe, affordable)) is None:
+            return None
+        tried = [trial.settings for trial in peers]
+        for changes in [{}, *recipe.variants] if self.guided else [{}]:
+            if (settings := fitted.with_defaults(changes).defaults()) not in tried and affordable(settings):
+                return settings
+        if not distributions(fitted, fitted.defaults()):
+            return None
+        move = self._move(fitted, peers)
+        settings = next(filter(affordable, (_pulled(fitted, move, pull) for pull in PULLS)), fitted.defaults())
+        return None if recipe.solved and self.guided and tried.count(settings) > 1 else settings
 
-    @property
-    def has_choices(self) -> bool:
-        return any(self.space.settings[name].free for name in self.default)
-
-    def propose(self, study: Study, trial: FrozenTrial, dearest: float) -> Settings:
-        """The default and its rivals come first. `dearest` caps the cost, as a multiple of the default's."""
-        if trial.number < len(self.starts):
-            return self.starts[trial.number]
-        sampler = self._sampler(trial.number)
-        relative = sampler.sample_relative(study, trial, sampler.infer_relative_search_space(study, trial))
+    def _move(self, recipe: Recipe, peers: Sequence[Trial]) -> Settings:
+        """Samplers are made anew for each trial, from the trials alone, so that a resumed run draws the same."""
+        sampler = self._sampler(recipe, len(peers))
+        if self.guided:
+            kept = {
+                trial.number for trial in [*peers[-REMEMBERED:], *sorted(peers, key=attrgetter("loss"))[:REMEMBERED]]
+            }
+            peers = [trial for trial in peers if trial.number in kept]
+        study = optuna.create_study(sampler=sampler)
+        study.add_trials(_frozen(trial, recipe) for trial in peers)
+        number = study.ask().number
+        draft = study.get_trials(deepcopy=False)[number]
+        relative = sampler.sample_relative(study, draft, sampler.infer_relative_search_space(study, draft))
 
         def sample(name: str, setting: Setting) -> Any:
             if name in relative:
                 return relative[name]
-            return sampler.sample_independent(study, trial, name, distribution_of(setting.dimension))
+            return sampler.sample_independent(study, draft, name, distribution_of(setting.dimension))
 
-        wish = self.space.build(sample)
-        for pull in (0.0, 0.25, 0.5, 0.75, 0.9):
-            settings = self._towards_default(wish, pull)
-            if self._affordable(settings, dearest):
-                return settings
-        return self.default
+        return recipe.build(sample)
 
-    def params(self, settings: Settings) -> dict[str, tuple[Any, BaseDistribution]]:
-        free = {name: self.space.settings[name] for name in settings if self.space.settings[name].free}
-        return {name: (settings[name], distribution_of(setting.dimension)) for name, setting in free.items()}
+    def _sampler(self, recipe: Recipe, count: int) -> BaseSampler:
+        seed = int(np.random.default_rng([self.seed, count, *recipe.name.encode()]).integers(2**32))
+        if self.swarm in ("tpe", "random"):
+            return TPESampler(seed=seed, n_startup_trials=POPULATION) if self.swarm == "tpe" else RandomSampler(seed)
+        start = {name: setting.default for name, setting in recipe.settings.items()}
+        return SwarmSampler(
+            self.swarm,
+            seed if self.guided else self.seed,  # the plain swarm is replayed from its first move
+            population=POPULATION,
+            surrogate=self.guided,
+            start=start,
+            horizon=HORIZON,
+        )
 
-    def _sampler(self, number: int) -> BaseSampler:
-        """Optuna's samplers are seeded anew for each trial, so that a resumed run draws the same."""
-        seed = int(np.random.default_rng([self.seed, number]).integers(2**32))
-        if self.swarm == "tpe":
-            return TPESampler(seed=seed, n_startup_trials=POPULATION)
-        return RandomSampler(seed) if self.swarm == "random" else self._swarm
 
-    def _towards_default(self, wish: Settings, pull: float) -> Settings:
-        def blend(name: str, setting: Setting) -> Any:
-            value, dimension = wish.get(name, setting.default), setting.dimension
-            if pull == 0 or isinstance(dimension, Categorical):
-                return value if pull < 0.7 else setting.default
-            return value_at(dimension, (1 - pull) * dimension.encode(value) + pull * dimension.encode(setting.default))
+def _frozen(trial: Trial, recipe: Recipe) -> FrozenTrial:
+    """As a sampler sees it, with the smooth loss for its value."""
+    known = distributions(recipe, trial.settings)
+    curve = {} if trial.early_loss is None else {1: trial.early_loss}
+    state = {"complete": TrialState.COMPLETE, "failed": TrialState.FAIL}.get(trial.state)
+    return create_trial(
+        state=state if state is not None else TrialState.PRUNED if curve else TrialState.RUNNING,
+        value=trial.loss if trial.state == "complete" else None,
+        params={name: trial.settings[name] for name in known},
+        distributions=known,
+        intermediate_values=curve | {RUNG: trial.loss} if trial.state == "complete" else curve,
+    )
 
-        return self.space.build(blend)
 
-    def _affordable(self, settings: Settings, dearest: float) -> bool:
-        if dearest == inf and self.max_params is None:
-            return True
-        self._default_cost = self._default_cost or self.trainer.size(self.default).cost
-        size = self.trainer.size(settings)
-        return size.parameters <= (self.max_params or inf) and size.cost <= dearest * self._default_cost
+def _pulled(recipe: Recipe, move: Settings, pull: float) -> Settings:
+    def blend(name: str, setting: Setting) -> Any:
+        value, dimension = move.get(name, setting.default), setting.dimension
+        if pull == 0 or isinstance(dimension, Categorical):
+            return value if pull < 0.5 else setting.default
+        return value_at(dimension, (1 - pull) * dimension.encode(value) + pull * dimension.encode(setting.default))
+
+    return recipe.build(blend)

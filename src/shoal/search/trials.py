@@ -1,127 +1,127 @@
-"""The coordinator's view of the trials: what each needs next, and which are worth keeping."""
+"""Trials as values, and what follows from them alone: their stages, who waits, and who may join the ensemble."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from math import inf, isnan
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from math import inf
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
 
-from optuna.trial import FrozenTrial, TrialState
+from shoal.search.contract import Work
+from shoal.search.plan import Terms
+from shoal.search.recipes import Settings
 
-from shoal.optuna import SwarmPruner
-from shoal.progress import format_number
-from shoal.search.budget import Ladder
-from shoal.search.checkpoints import Checkpoints, Saved, as_note, saved_folds
-from shoal.search.contract import Outcome
-from shoal.search.ledger import Ledger
-from shoal.targets.metrics import Metric
-
-FINALISTS = 3
+RUNG = 3  # a race is judged after a third of a trial, which is a fifth of a training, and the best third go on
+CONTENDERS = 3  # of each recipe, beside the members, from which the ensemble is chosen
 
 
-@dataclass
-class Trials:
-    ledger: Ledger
-    checkpoints: Checkpoints
-    metric: Metric
+@dataclass(frozen=True)
+class Saved:
+    """A checkpoint's name, and how far it has got."""
 
-    def running(self) -> list[FrozenTrial]:
-        return [trial for trial in self.ledger.trials if trial.state == TrialState.RUNNING]
+    name: str = ""
+    epochs: float = 0.0
+    seconds: float = 0.0
 
-    def next_stage(self, number: int, ladder: Ladder) -> tuple[int, int] | None:
-        """The fold to train and the step to reach; None once the trial has been pruned or completed.
-
-        It works from the saved progress alone, so it can be repeated after a kill.
-        """
-        folds = self.folds(number, ladder.folds)
-        steps = [ladder.last_step if saved.solved else saved.step for saved in folds]
-        step = min(steps)
-        if step:
-            if step not in self.ledger.trials[number].intermediate_values:
-                self.ledger.report(number, step, self.metric.score(self.checkpoints.statistics(folds)))
-            trial = self.ledger.trials[number]
-            score = trial.intermediate_values[step]
-            if isnan(score):
-                self.fail(number, "its validation score is not a number")
-                return None
-            if step >= ladder.last_step:
-                self.ledger.end(number, TrialState.COMPLETE, score)
-                return None
-            # The default and its rivals are never pruned: they are what the others have to beat.
-            may_prune = ladder.pruned and trial.user_attrs["role"] == "move"
-            if may_prune and SwarmPruner(ladder.last_step).prune(self.ledger.study, trial):
-                self.ledger.end(number, TrialState.PRUNED, score)
-                return None
-        rung = next(rung for rung in ladder.rungs if rung > step)
-        return next(index for index, reached in enumerate(steps) if reached < rung), rung
-
-    def folds(self, number: int, count: int) -> list[Saved]:
-        folds = saved_folds(self.ledger.trials[number])
-        return folds + [Saved()] * (count - len(folds))
-
-    def record(self, number: int, fold: int, step: int, outcome: Outcome) -> None:
-        folds = self.folds(number, fold + 1)
-        reached = step if outcome.reached else folds[fold].step
-        folds[fold] = self.checkpoints.save(f"trial{number}-fold{fold}", folds[fold], outcome, reached)
-        self.ledger.note_trial(number, "progress", as_note(folds))
-
-    def fail(self, number: int, cause: str) -> None:
-        self.ledger.note_trial(number, "cause", cause)
-        self.ledger.end(number, TrialState.FAIL)
-
-    def finalists(self) -> list[FrozenTrial]:
-        """The best few of the trials that got furthest, best first; the default and its rivals; each family's best.
-
-        Rivals and other families err elsewhere, so they can help an ensemble even when they are behind.
-        """
-        continued = {trial.user_attrs.get("continues") for trial in self.ledger.trials}
-        usable = [
-            trial
-            for trial in self.ledger.trials
-            if trial.state != TrialState.FAIL
-            and trial.number not in continued
-            and any(self.checkpoints.has(saved) for saved in saved_folds(trial)[:1])
-        ]
-        furthest = max((trial.last_step or 0 for trial in usable), default=0)
-        ranked = sorted((trial for trial in usable if (trial.last_step or 0) == furthest), key=self._loss)
-        leaders = {trial.user_attrs["settings"].get("family"): trial.number for trial in reversed(ranked)}.values()
-        return ranked[:FINALISTS] + [
-            t for t in ranked[FINALISTS:] if t.user_attrs["role"] != "move" or t.number in leaders
-        ]
-
-    def tidy(self) -> None:
-        """Delete the checkpoints of trials that have lost."""
-        self.checkpoints.keep_only(self._needed())
-
-    def can_go_on(self) -> bool:
-        """Whether every checkpoint that the study rests on is there and whole."""
-        has_trained = any(saved_folds(trial) and trial.state != TrialState.FAIL for trial in self.ledger.trials)
-        return all(map(self.checkpoints.is_whole, self._needed())) and (bool(self.finalists()) or not has_trained)
-
-    def failures(self) -> list[str]:
-        return [trial.user_attrs.get("cause", "") for trial in self.ledger.trials if trial.state == TrialState.FAIL]
-
-    def summary(self) -> str:
-        trials = self.ledger.trials
-        scores = [score for trial in trials for score in trial.intermediate_values.values() if not isnan(score)]
-        best = max(scores, key=lambda score: self.metric.sign * score, default=None)
-        count = f"{len(trials)} trial{'' if len(trials) == 1 else 's'}"
-        return count if best is None else f"{count} | best validation {self.metric.title} {format_number(best)}"
-
-    def _needed(self) -> list[Saved]:
-        kept = [saved for trial in [*self.running(), *self.finalists()] for saved in saved_folds(trial) if saved.name]
-        return kept + [Saved(**member["saved"]) for member in self.ledger.notes.get("final", {}).get("members", [])]
-
-    def _loss(self, trial: FrozenTrial) -> float:
-        return inf if trial.last_step is None else -self.metric.sign * trial.intermediate_values[trial.last_step]
+    @property
+    def work(self) -> Work:
+        return Work(self.epochs, self.seconds)
 
 
-@contextmanager
-def opened_trials(home: Path, metric: Metric) -> Iterator[Trials]:
-    checkpoints = Checkpoints(home / "checkpoints")
-    with closing(Ledger(home / "study.db", metric.higher_is_better)) as ledger:
-        yield Trials(ledger, checkpoints, metric)
+@dataclass(frozen=True)
+class Selection:
+    """An ensemble, as it was chosen after a trial's stage. Its loss and score are on its first `folds` folds."""
+
+    order: int
+    seconds: float  # on the run's clock
+    trials: Sequence[int]
+    weights: Sequence[float]
+    folds: int
+    loss: float
+    score: float
 
 
-def is_default(trial: FrozenTrial) -> bool:
-    return bool(trial.user_attrs["role"] == "default")
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    recipe: str
+    settings: Settings
+    seed: int
+    generation: int
+    lineage: int  # the trial that began the training which this one goes on with
+    inherited: Saved = field(default_factory=Saved)
+    saved: Saved = field(default_factory=Saved)  # on the first fold
+    state: Literal["running", "complete", "pruned", "failed"] = "running"
+    jobs: int = 0
+    stage: int = 0  # the next one
+    predictions: str = ""  # the name of its out-of-fold predictions,
+    folds: int = 0  # which cover the first so many folds
+    loss: float = inf
+    score: float | None = None
+    early_loss: float | None = None  # where its race is judged
+    early_score: float | None = None
+    learned: Settings = field(default_factory=dict)
+    spent: float = 0.0  # seconds
+    epoch_seconds: float = 0.0
+    validation_seconds: float = 0.0
+    selection: Selection | None = None
+    cause: str = ""
+
+    @classmethod
+    def read(cls, saved: Mapping[str, Any]) -> "Trial":
+        parts = {name: Saved(**saved[name]) for name in ("inherited", "saved")}
+        return cls(**{**saved, **parts, "selection": saved["selection"] and Selection(**saved["selection"])})
+
+    @property
+    def final_settings(self) -> Settings:
+        return self.settings | self.learned
+
+
+class Stage(NamedTuple):
+    folds: range
+    share: float  # of the trial's length
+    is_judged: bool = False
+
+
+def stages(trial: Trial, terms: Terms) -> list[Stage]:
+    """A trial that goes on with the leader's training is not raced against those that start anew."""
+    first = range(1)
+    if terms.length is None:
+        return [Stage(first, 1.0, terms.races), Stage(range(1, terms.folds), 1.0)][: min(2, terms.folds)]
+    race = [Stage(first, 1 / RUNG, True)] if terms.races and not trial.inherited.name else []
+    return [*race, *(Stage(range(fold, fold + 1), 1.0) for fold in range(terms.folds))]
+
+
+def paused(peers: Sequence[Trial], spared: int) -> list[Trial]:
+    """Those that wait at the rung, best first. Later trials may yet lift one into the best third.
+
+    `peers` are a recipe's trials under the same terms. The first `spared`, its defaults and variants, never wait.
+    """
+    ranked = sorted((trial for trial in peers if trial.early_loss is not None), key=attrgetter("early_loss"))
+    behind = ranked[max(1, len(ranked) // RUNG) :]
+    return [t for t in behind if t.state == "running" and t.stage == 1 and t.number > peers[:spared][-1].number]
+
+
+def latest_selection(trials: Sequence[Trial]) -> Selection | None:
+    return max((trial.selection for trial in trials if trial.selection), key=attrgetter("order"), default=None)
+
+
+def candidates(trials: Sequence[Trial]) -> list[Trial]:
+    """Of each recipe, the best of those that got furthest, best first, and one of each lineage."""
+    selection, found = latest_selection(trials), []
+    usable = [trial for trial in trials if trial.predictions and trial.state in ("running", "complete")]
+    for _, group in groupby(sorted(usable, key=attrgetter("recipe")), attrgetter("recipe")):
+        ranked = sorted(group, key=lambda trial: (_standing(trial), -trial.loss), reverse=True)
+        leaders: dict[int, Trial] = {}
+        for trial in ranked:
+            if _standing(trial) == _standing(ranked[0]):
+                leaders.setdefault(trial.lineage, trial)
+        for place, trial in enumerate(leaders.values()):
+            if place < CONTENDERS or (selection and trial.number in selection.trials):
+                found.append(trial)
+    return found
+
+
+def _standing(trial: Trial) -> tuple[bool, int, int]:
+    is_complete = trial.state == "complete"
+    return is_complete, trial.generation, 0 if is_complete else trial.stage

@@ -28,7 +28,9 @@ class _RBF:
     def _network(self, examples: "Examples", seed: int) -> "nn.Module":
         from shoal.nets.rbf import BASES
         from shoal.solvers.examples import standardised
-        from shoal.solvers.rbf import Recipe, learned_spreads, solved
+        from shoal.solvers.rbf import Design, solved
+        from shoal.solvers.ridge import Penalty
+        from shoal.solvers.spreads import learned_spreads
 
         for name, value, known in (("basis", self.basis, BASES), ("solver", self.solver, ("exact", "grown"))):
             if value not in known:
@@ -43,8 +45,10 @@ class _RBF:
         else:
             spreads = examples.x.new_tensor(self._given_spreads(examples.x.shape[1]))
         ridge = None if self.ridge == "auto" else float(self.ridge)
-        recipe = Recipe(self.basis, self.max_centres, self.solver == "grown", self.goal, ridge)
-        network, self.ridge_ = solved(examples, spreads, recipe, seed)
+        design = Design(
+            self.basis, self.max_centres, Penalty(ridge, chosen_on=self.max_centres), self.solver == "grown", self.goal
+        )
+        network, self.ridge_ = solved(examples, spreads, design, seed)
         self.centres_, self.spread_ = network.centres.numpy(), network.spreads.numpy()
         return network
 

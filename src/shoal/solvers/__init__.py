@@ -1,1 +1,1 @@
-"""Fits RBF and wavelet networks to arrays, for `fit` and for the scikit-learn estimators alike."""
+"""Fits models to arrays, in closed form where it can, for `fit` and for the scikit-learn estimators alike."""

@@ -62,6 +62,10 @@ class AFSA(Swarm):
         """How far a fish sees now."""
         return float(self.first_visual * self.shrinkage**self.progress)
 
+    @property
+    def evaluations_a_move(self) -> int:
+        return 2 + self.tries
+
     def moves(self, member: int, count: int, guess: Guess) -> Floats:
         fish = np.full(count, member)
         social, centres = self._look_around()

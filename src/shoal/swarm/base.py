@@ -71,6 +71,11 @@ class Swarm(ABC):
         """The share of the horizon that has been told, from 0 to 1."""
         return min(1.0, self.told / self.horizon)
 
+    @property
+    def evaluations_a_move(self) -> int:
+        """The most that one member's move takes, with its probes."""
+        return 1
+
     def start_at(self, point: Floats) -> None:
         """Put the first member at `point`. Call it before the first `ask`."""
         self.positions[0] = point

@@ -76,6 +76,10 @@ class EOA(PSO):
         """step <- eta step, once for each move that has been told."""
         return float(self.first_step * self.shrink ** (self.told / (3 * self.population)))
 
+    @property
+    def evaluations_a_move(self) -> int:
+        return 3 if self.antennae else 1
+
     def moves(self, member: int, count: int, guess: Guess) -> Floats:
         members = np.full(count, member)
         headings = self._aim(members)

@@ -1,15 +1,17 @@
 """What is predicted: classes, numbers or masks. A target is the same for every kind of data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
+
+from numpy.typing import NDArray
 
 from shoal.data.samples import Indices
 from shoal.targets.figures import Figure
-from shoal.targets.metrics import Metric, Statistics
+from shoal.targets.metrics import Metric, Predictions, Statistics
 
 
 class Target(Protocol):
-    """The truth of a data set. Trainers also call its `loss` and its `statistics`, whose arguments are its own."""
+    """The truth of a data set. Trainers also call its `loss` and its `predictions`, whose arguments are its own."""
 
     @property
     def classes(self) -> Sequence[str]:
@@ -18,6 +20,12 @@ class Target(Protocol):
     @property
     def metrics(self) -> Sequence[Metric]:
         """The default first."""
+
+    def smooth_losses(self, metric: Metric, predictions: Predictions, outputs: NDArray[Any]) -> NDArray[Any]:
+        """What the search lowers to do well on this metric: one for each of (sets, rows, outputs)."""
+
+    def statistics_of(self, predictions: Predictions, spec: Mapping[str, Any]) -> Statistics:
+        """Of a model with this `spec`."""
 
     def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
         """The guess that ignores the inputs, and its statistics on the same samples."""

@@ -17,13 +17,14 @@ from shoal.data.samples import Indices
 from shoal.errors import ShoalError, listing
 from shoal.limits import CLASSES, SAMPLES_BY_CLASSES
 from shoal.targets.figures import Figure, class_figures, score_counts
-from shoal.targets.metrics import Metric, Statistics, Sums, records
+from shoal.targets.metrics import Metric, Predictions, Statistics, Sums, records
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 BAD_SHARE = 0.4  # of the score, that a very bad unit gets if it holds several classes
 RARE = 5  # samples of a class, under which its score means little
+SUREST = 1e-6  # is added to a probability, so that one confident mistake does not outweigh all other samples
 DECISION = "The label is the class with the largest probability times its entry in `class_weights`."
 
 
@@ -60,10 +61,8 @@ def _share_right(sums: Sums) -> Sums:
     return ratio(sums[:, 0], sums[:, 1])
 
 
-ACCURACY = Metric("accuracy", "accuracy", _equal_samples, _share_right, _extremes, is_share=True)
-BALANCED_ACCURACY = Metric(
-    "balanced_accuracy", "balanced accuracy", _equal_classes, _share_right, _extremes, is_share=True
-)
+ACCURACY = Metric("accuracy", "accuracy", _equal_samples, _share_right, _extremes)
+BALANCED_ACCURACY = Metric("balanced_accuracy", "balanced accuracy", _equal_classes, _share_right, _extremes)
 
 
 @dataclass(frozen=True)
@@ -143,10 +142,18 @@ class Classes:
         """Cross-entropy of (..., samples, classes)."""
         return -(logits.log_softmax(dim=-1) * (weights[:, None] * truth)).sum() / logits[..., 0].numel()
 
-    def statistics(self, samples: Indices, probabilities: NDArray[Any], spec: Mapping[str, Any]) -> Statistics:
-        """Of a model with this `spec`."""
+    def predictions(self, samples: Indices, probabilities: NDArray[Any]) -> Predictions:
+        return records(truth=self.numbers[samples], outputs=probabilities)
+
+    def smooth_losses(self, metric: Metric, predictions: Predictions, outputs: NDArray[Any]) -> NDArray[Any]:
+        """The log loss. True probabilities serve every metric, since the decision is made afterwards."""
+        right = outputs[:, np.arange(len(predictions)), predictions["truth"]]
+        return np.asarray(np.log((1 + SUREST) / (right + SUREST)).mean(axis=1))
+
+    def statistics_of(self, predictions: Predictions, spec: Mapping[str, Any]) -> Statistics:
+        probabilities = predictions["outputs"]
         decided, last = Classifier.saved_in(spec).decide(probabilities), probabilities[:, -1].astype(np.float64)
-        return records(truth=self.numbers[samples], prediction=decided, last_probability=last)
+        return records(truth=predictions["truth"], prediction=decided, last_probability=last)
 
     def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
         guessed = statistics.copy()

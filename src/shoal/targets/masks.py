@@ -4,7 +4,7 @@ An image's statistics are its `hits`, `truth` and `predicted` pixels of each cla
 its `confusion` matrix and, for two classes, the counts of their `scores`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -15,12 +15,13 @@ from shoal.data.samples import Indices
 from shoal.data.segmentation.coding import IGNORED, Labels
 from shoal.targets.classes import BAD_SHARE, confusion_of, ratio
 from shoal.targets.figures import SCORE_BINS, Figure, class_figures, score_counts
-from shoal.targets.metrics import Metric, Statistics, Sums
+from shoal.targets.metrics import Metric, Predictions, Statistics, Sums, records
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 COUNTS = ("hits", "truth", "predicted")  # a metric's terms are these, as (3, classes)
+SAMPLED = 400_000  # probabilities that a validation keeps
 MOST_CONFUSED = 40  # classes for which each test image keeps a confusion matrix
 
 
@@ -113,6 +114,39 @@ class Masks:
             truth, votes = truth[::2, ::2], votes[:, ::2, ::2]
             counted = (truth < 2) & (predicted[::2, ::2] < 2)
             record["scores"] += score_counts(truth[counted], votes[1][counted] / votes.sum(axis=0)[counted])
+
+    def chances(self, samples: Indices) -> NDArray[np.float64]:
+        """For each label, that a pixel of these samples is kept. Classes get as many each, so a rare one counts."""
+        count, chances = len(self.classes), np.zeros(IGNORED + 1)
+        chances[:count] = np.minimum(1.0, SAMPLED / count**2 / np.maximum(self.pixels[samples].sum(axis=0), 1))
+        return chances
+
+    @staticmethod
+    def predictions(
+        truth: Labels, votes: NDArray[Any], luck: NDArray[Any], chances: NDArray[np.float64]
+    ) -> Predictions:
+        """Of a part of an image. A pixel is kept if its `luck`, from 0 to 1, is under its class's chance."""
+        is_kept = luck < chances[truth]
+        kept = votes[:, is_kept].T
+        outputs = kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-30)
+        return records(truth=truth[is_kept], outputs=outputs, pixels=(1 / chances[truth[is_kept]]).astype(np.float32))
+
+    def smooth_losses(self, metric: Metric, predictions: Predictions, outputs: NDArray[Any]) -> NDArray[Any]:
+        """One minus the metric, where each pixel is shared among the classes by its probabilities' fourth powers."""
+        sharp = np.square(np.square(outputs))
+        return 1 - metric.of(self._counts(predictions, sharp / (sharp.sum(axis=-1, keepdims=True) + 1e-30)))
+
+    def statistics_of(self, predictions: Predictions, spec: Mapping[str, Any]) -> Statistics:
+        """One record, for all the pixels."""
+        answers = np.eye(len(self.classes), dtype=np.float32)[predictions["outputs"].argmax(axis=1)]
+        return records(**dict(zip(COUNTS, self._counts(predictions, answers[None]).swapaxes(0, 1), strict=True)))
+
+    def _counts(self, predictions: Predictions, shares: NDArray[Any]) -> Sums:
+        """(sets, 3, classes), from each pixel's shares as (sets, pixels, classes)."""
+        truth, pixels = predictions["truth"], predictions["pixels"]
+        weighted = np.eye(len(self.classes), dtype=np.float32)[truth] * pixels[:, None]
+        hits = shares[:, np.arange(len(truth)), truth] @ weighted
+        return np.stack(np.broadcast_arrays(hits, weighted.sum(axis=0), pixels @ shares), axis=1).astype(np.float64)
 
     def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
         is_guess = np.arange(len(self.classes)) == self.pixels[trained_on].sum(axis=0).argmax()

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from shoal.data.samples import Indices
 
 Statistics = NDArray[Any]  # a NumPy record for each sample
+# A record for each validation sample, or for some of its pixels: its `truth`, and a model's `outputs`, which average.
+Predictions = NDArray[Any]
 Sums = NDArray[np.float64]  # (samples or groups, ...)
 
-EVIDENCE = 0.85  # the one-sided confidence that a change needs
 DRAWS = 4000  # of the bootstrap
 MOST_UNITS = 400  # past this, units are pooled at random, which keeps their variance
 
@@ -31,7 +32,6 @@ class Metric:
     # From each unit's sums, the statistics and each sample's unit: the sums of a very bad and of a very good unit.
     extremes: Callable[[Sums, Statistics, Indices], Sums]
     higher_is_better: bool = True
-    is_share: bool = False  # of samples that are right
 
     def score(self, statistics: Statistics) -> float:
         return float(self.by_group(statistics, np.zeros(len(statistics), dtype=np.intp))[0])
@@ -86,7 +86,7 @@ def interval(metric: Metric, statistics: Statistics, units: Indices) -> tuple[fl
 
 
 def clearly_better(
-    metric: Metric, challenger: Statistics, holder: Statistics, units: Indices, confidence: float = EVIDENCE
+    metric: Metric, challenger: Statistics, holder: Statistics, units: Indices, confidence: float
 ) -> bool:
     """Whether the gain on the same samples is more than the luck of which units were drawn."""
     gain = metric.sign * (metric.score(challenger) - metric.score(holder))

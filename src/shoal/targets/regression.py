@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal.data.samples import Indices
 from shoal.data.table.numbers import Numbers
 from shoal.errors import listing
 from shoal.targets.figures import Figure, Plot
-from shoal.targets.metrics import Metric, Statistics, Sums, records
+from shoal.targets.metrics import Metric, Predictions, Statistics, Sums, records
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -89,8 +90,21 @@ class Regression:
 
         return functional.mse_loss(outputs, truth.expand_as(outputs))
 
-    def statistics(self, samples: Indices, predictions: Numbers, spec: Mapping[str, Any]) -> Statistics:
-        return records(truth=self.numbers[samples], prediction=predictions)
+    def predictions(self, samples: Indices, numbers: Numbers) -> Predictions:
+        return records(truth=self.numbers[samples], outputs=numbers)
+
+    def smooth_losses(self, metric: Metric, predictions: Predictions, outputs: NDArray[Any]) -> NDArray[Any]:
+        """The metric itself; for R2, the share of the variance that is left."""
+        errors = outputs - predictions["truth"]
+        if metric is MAE:
+            return np.asarray(abs(errors).mean(axis=(1, 2)))
+        squares, variances = (errors**2).mean(axis=1), predictions["truth"].var(axis=0)
+        return np.asarray(
+            (squares / np.where(variances > 0, variances, 1) if metric is R2 else squares**0.5).mean(axis=1)
+        )
+
+    def statistics_of(self, predictions: Predictions, spec: Mapping[str, Any]) -> Statistics:
+        return records(truth=predictions["truth"], prediction=predictions["outputs"])
 
     def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
         guessed = statistics.copy()

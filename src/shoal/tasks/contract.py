@@ -13,7 +13,7 @@ from shoal.data.samples import Indices, Samples
 from shoal.data.split import Split
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.search.space import SearchSpace
+from shoal.search.recipes import Recipe
 from shoal.targets import Target
 from shoal.targets.figures import Figure
 from shoal.targets.metrics import Statistics
@@ -41,7 +41,7 @@ class Setup:
 @dataclass(frozen=True)
 class Prepared:
     trainer: "Trainer"
-    space: Callable[[Indices], SearchSpace]  # given the samples that trials train on
+    recipes: Callable[[Indices], Sequence[Recipe]]  # given the samples that trials train on; the default first
     choices: dict[str, Any] = field(default_factory=dict)  # made from circumstances; a resumed run gets them back
     notes: Sequence[str] = ()
     tensors: "Mapping[str, Tensor]" = field(default_factory=dict)  # that the model holds beside its ensemble
@@ -78,7 +78,7 @@ class Task(ABC, Generic[T, M]):
         """Score the model as `predict` runs it, from the original files."""
 
     def closing_seconds(self, split: Split, validation_seconds: float) -> float:
-        """About how long one network will take to test."""
+        """About how long a model will take to test, from how long its members take to validate."""
         return 1.2 * len(split.test) * (validation_seconds / len(split.folds[0].validation) + 0.002)
 
     def explain(self, model: M, split: Split, statistics: Statistics) -> Explanation:

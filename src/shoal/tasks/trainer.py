@@ -1,10 +1,10 @@
-"""Carries out the search's jobs with the gradient loop, for any task that trains by gradients."""
+"""Carries out the search's jobs: by the gradient loop, or by a task's own solvers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import ceil, inf
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,21 +15,32 @@ from shoal.data.samples import Indices
 from shoal.data.split import Fold
 from shoal.nets import Ensemble
 from shoal.search.contract import Job, Member, Outcome, Size, Work
-from shoal.search.space import Settings
-from shoal.targets.metrics import Statistics
+from shoal.search.recipes import Settings
+from shoal.targets.metrics import Predictions
 from shoal.tasks.model import Model, Spec
 from shoal.training.batches import Batches
 from shoal.training.hardware import Hardware
-from shoal.training.loop import Training, TrainingSpec, averaged_weights, seeded
+from shoal.training.loop import Training, TrainingSpec, averaged_weights, checkpoint_of, seeded
 
-ENOUGH_STEPS = 1200
+FEWEST_STEPS = 3  # of a timed training. The first are slow, while kernels are chosen, and don't tell the pace
+
+
+class FullTraining(NamedTuple):
+    steps: int
+    fewest_epochs: float
+    most_epochs: float = inf
+
+
+class Solved(NamedTuple):
+    networks: Sequence[nn.Module]  # one for each of the job's folds
+    learned: Settings
 
 
 class Trainer(ABC):
     """It is pickled to workers. `spec` is the part of model.json that its model's `build` needs."""
 
     model: ClassVar[type[Model]]
-    enough: ClassVar[tuple[float, float]] = (30, inf)  # the fewest and the most epochs that a full training takes
+    full_training: ClassVar[FullTraining]
 
     def __init__(self, spec: Spec, device: str | None) -> None:
         self.spec, self.device = spec, device
@@ -51,11 +62,15 @@ class Trainer(ABC):
         """`fresh` asks for a network that is ready to start from; otherwise a checkpoint will fill it."""
 
     @abstractmethod
-    def validate(self, network: nn.Module, fold: Fold) -> Statistics:
-        """On the fold's validation samples."""
+    def validate(self, network: nn.Module, fold: Fold) -> Predictions:
+        """For the fold's validation samples; or, if they are many, for some that depend on the fold alone."""
 
     @abstractmethod
     def size(self, settings: Settings) -> Size: ...
+
+    def solver(self, settings: Settings) -> Callable[[Job], Solved]:
+        """For a task that has solved recipes. What it imports is not counted as a recipe's cost."""
+        raise NotImplementedError
 
     def network(self, settings: Settings) -> Any:
         return self.model.build(self.spec, self.architecture(settings))
@@ -64,47 +79,64 @@ class Trainer(ABC):
         return Batches(train, settings["batch_size"]).per_epoch
 
     def enough_epochs(self, settings: Settings, train: Indices) -> float:
-        fewest, most = self.enough
-        return max(fewest, min(most, ceil(ENOUGH_STEPS / self.steps_per_epoch(settings, train))))
+        steps, fewest, most = self.full_training
+        return max(fewest, min(most, ceil(steps / self.steps_per_epoch(settings, train))))
 
     def model_spec(self, members: Sequence[Member], trained_on: Indices) -> dict[str, Any]:
-        return {**self.spec, "members": [self.architecture(member.settings) for member in members]}
+        architectures = [self.architecture(member.settings) for member in members]
+        return {**self.spec, "members": architectures, "weights": [member.weight for member in members]}
 
     def advance(self, job: Job) -> Outcome:
-        with seeded(job.seed, self.hardware):
-            spec = self.training_spec(job.settings, job.fold.train, job.seed, fresh=job.checkpoint is None)
-        training = Training(spec, self.hardware, job.seed, job.checkpoint)
-        per_epoch = self.steps_per_epoch(job.settings, job.fold.train)
-
-        def done_after(steps: int, seconds: float) -> Work:
-            return Work(round(job.done.epochs * per_epoch + steps, 6) / per_epoch, job.done.seconds + seconds)
-
-        def rate(steps: int, seconds: float) -> float | None:
-            done = done_after(steps, seconds)[job.unit]
-            if (training.steps and done >= job.goal) or (steps and seconds >= job.pause_after):
-                return None
-            if job.cool_from is None:
-                return 1.0
-            cooled = (done - job.cool_from) / (job.goal - job.cool_from)
-            return min(1 - cooled, 0.2 + 30 * cooled)  # the ramp eases in a network that was cooled before
-
-        done = done_after(*training.run(rate))
-        checkpoint = training.checkpoint()
-        started, statistics = clock.now(), None
-        if len(job.fold.validation):
-            training.network.load_state_dict(training.average, strict=False)
-            statistics = self.validate(training.network.eval(), job.fold)
-        return Outcome(checkpoint, done, done[job.unit] >= job.goal, statistics, clock.now() - started)
-
-    def assess(self, members: Sequence[Member], fold: Fold) -> Statistics:
-        return self.validate(self.hardware.place(self.ensemble(members)), fold)
+        return self._solved(job) if job.solves else self._trained(job)
 
     def ensemble(self, members: Sequence[Member]) -> Ensemble:
         with seeded(0, self.hardware):
             networks = [self.network(member.settings) for member in members]
         for network, member in zip(networks, members, strict=True):
             network.load_state_dict(averaged_weights(member.checkpoint))
-        return Ensemble(networks).eval()
+        return Ensemble(networks, [member.weight for member in members]).eval()
+
+    def _solved(self, job: Job) -> Outcome:
+        solve, started = self.solver(job.settings), clock.now()
+        with seeded(job.seed, self.hardware):
+            networks, learned = solve(job)
+        done = Work(1.0, (clock.now() - started) / len(job.folds))
+        return Outcome(checkpoint_of(networks[0]), done, True, *self._validated(networks, job), done.seconds, learned)
+
+    def _trained(self, job: Job) -> Outcome:
+        (fold,) = job.folds
+        with seeded(job.seed, self.hardware):
+            spec = self.training_spec(job.settings, fold.train, job.seed, fresh=job.checkpoint is None)
+        training = Training(spec, self.hardware, job.seed, job.checkpoint)
+        per_epoch, times = self.steps_per_epoch(job.settings, fold.train), list[float]()
+
+        def done_after(steps: int, seconds: float) -> Work:
+            return Work(round(job.done.epochs * per_epoch + steps, 6) / per_epoch, job.done.seconds + seconds)
+
+        def rate(steps: int, seconds: float) -> float | None:
+            times.append(seconds)
+            done = done_after(steps, seconds)[job.unit]
+            has_begun = training.steps >= (FEWEST_STEPS if job.unit == "seconds" else 1)
+            if (has_begun and done >= job.goal) or (steps and seconds >= job.pause_after):
+                return None
+            if job.cool_from is None:
+                return 1.0
+            cooled = min(1.0, (done - job.cool_from) / (job.goal - job.cool_from))
+            return min(1 - cooled, 0.2 + 30 * cooled)  # the ramp eases in a network that was cooled before
+
+        done = done_after(*training.run(rate))
+        checkpoint, reached = training.checkpoint(), done[job.unit] >= job.goal
+        pace = per_epoch * float(np.median(np.diff(times))) if len(times) > 1 else done.seconds / done.epochs
+        training.network.load_state_dict(training.average, strict=False)
+        return Outcome(checkpoint, done, reached, *self._validated([training.network] if reached else [], job), pace)
+
+    def _validated(self, networks: Sequence[nn.Module], job: Job) -> tuple[Predictions | None, float]:
+        """The predictions, and the seconds for each fold."""
+        if not (networks and len(job.folds[0].validation)):
+            return None, 0.0
+        started, pairs = clock.now(), zip(networks, job.folds, strict=True)
+        parts = [self.validate(self.hardware.place(network).eval(), fold) for network, fold in pairs]
+        return np.concatenate(parts), (clock.now() - started) / len(parts)
 
 
 def start_at_prior(biases: Sequence[Tensor], prior: NDArray[np.float64]) -> None:

@@ -57,7 +57,8 @@ class Training:
         if checkpoint is not None:
             saved = _load(checkpoint)
             self.network.load_state_dict(saved["weights"])
-            self.optimizer.load_state_dict(saved["optimizer"])
+            # The groups stay this spec's, whose rates and decay may differ from the checkpoint's.
+            self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": saved["optimizer"]["state"]})
             torch._foreach_copy_(list(self.average.values()), [saved["average"][name] for name in self.average])
             self.steps = saved["steps"]
 

@@ -19,13 +19,13 @@ from shoal.data.split import Split
 from shoal.errors import ShoalError, listing
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.search.space import SearchSpace
+from shoal.search.recipes import Recipe
 from shoal.targets.masks import Masks, counts_of, iou
 from shoal.targets.metrics import Statistics
 from shoal.tasks.contract import Explanation, Prepared, Setup, Task
 from shoal.tasks.pretrained import fetch_weights
 from shoal.tasks.segmentation.explanation import mask_pictures
-from shoal.tasks.segmentation.space import Traits, harmless_flips, search_space, wanted_encoders
+from shoal.tasks.segmentation.recipes import Traits, harmless_flips, mask_recipes, wanted_encoders
 
 if TYPE_CHECKING:
     from shoal.tasks.segmentation.model import SegmentationModel
@@ -74,7 +74,7 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
                 raise
             progress.say(f"{error} Going on without." if weights else f"{error} Searching from scratch.")
         trainer = UNetTrainer(self.images, self.target, weights, self.options)
-        return Prepared(trainer, partial(self._space, list(weights)), {"encoders": list(weights)})
+        return Prepared(trainer, partial(self._recipes, list(weights)), {"encoders": list(weights)})
 
     def closing_seconds(self, split: Split, validation_seconds: float) -> float:
         from shoal.tasks.segmentation.trainer import VALIDATION_PIXELS
@@ -106,12 +106,12 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
     def explain(self, model: "SegmentationModel", split: Split, statistics: Statistics) -> Explanation:
         return Explanation([], mask_pictures(self.images, model, split.test, statistics) if len(split.test) else [])
 
-    def _space(self, encoders: list[str], train: Indices) -> SearchSpace:
+    def _recipes(self, encoders: list[str], train: Indices) -> list[Recipe]:
         side = median(sqrt(prod(self.images.items[index].labels.shape)) for index in train)
         assert self.images.cache is not None
         flips = harmless_flips(self.images.cache, [self.images.items[index] for index in train])
         traits = Traits(side, self._downscale(train), flips, self.options.tile)
-        return search_space(traits, encoders, self.options.set, self.options.published)
+        return mask_recipes(traits, encoders, self.options.set, self.options.published)
 
     def _downscale(self, train: Indices) -> int:
         """Half resolution is four times as fast. It is the default unless it would blur thin classes away."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -25,13 +26,13 @@ from shoal.data.split import Fold
 from shoal.nets import Segmenter
 from shoal.options import Options
 from shoal.search.contract import Member, Size
-from shoal.search.space import Settings
+from shoal.search.recipes import Settings
 from shoal.targets.masks import Masks
-from shoal.targets.metrics import Statistics
+from shoal.targets.metrics import Predictions
 from shoal.tasks.segmentation.model import SegmentationModel, segmenter_of
-from shoal.tasks.segmentation.space import SCRATCH, blocks_of, rounded
+from shoal.tasks.segmentation.recipes import SCRATCH, blocks_of, rounded
 from shoal.tasks.segmentation.tiles import Tiler
-from shoal.tasks.trainer import Trainer
+from shoal.tasks.trainer import FullTraining, Trainer
 from shoal.training.batches import Batches
 from shoal.training.hardware import resident, sent, view_of
 from shoal.training.loop import TrainingSpec, seeded
@@ -44,6 +45,7 @@ TURNS: list[Callable[[Tensor], Tensor]] = [lambda t: t.flip(-1), lambda t: t.fli
 
 class UNetTrainer(Trainer):
     model = SegmentationModel
+    full_training = FullTraining(steps=3000, fewest_epochs=30, most_epochs=400)
 
     def __init__(self, images: ImageSet, target: Masks, weights: Mapping[str, MappedFile], options: Options) -> None:
         coding = images.coding
@@ -90,22 +92,26 @@ class UNetTrainer(Trainer):
     def steps_per_epoch(self, settings: Settings, train: Indices) -> int:
         return self._crops(settings, train).batches.per_epoch
 
-    def validate(self, network: nn.Module, fold: Fold) -> Statistics:
+    def validate(self, network: nn.Module, fold: Fold) -> Predictions:
         samples = fold.validation
         downscale = min(module.downscale for module in network.modules() if isinstance(module, Segmenter))
-        tiler = Tiler(network, self.hardware, self.classes, self._tile(downscale))
-        statistics = self.target.statistics(len(samples))
+        tiler, chances = (
+            Tiler(network, self.hardware, self.classes, self._tile(downscale)),
+            self.target.chances(samples),
+        )
         windows = validation_windows([self.items[index] for index in samples])
+        parts: list[list[Predictions]] = [[] for _ in windows]
         for batch in tiler.batches([area for _, area in windows]):
-            rows, area = [windows[index][0] for index in batch], windows[batch[0]][1]
-            images = [self.cache[self.items[samples[row]].pixels] for row in rows]
+            area = windows[batch[0]][1]
+            images = [self.cache[self.items[samples[windows[index][0]]].pixels] for index in batch]
             if len(batch) == 1:
-                answers = zip(repeat(rows[0]), tiler.strips(Raster(images[0]).read, area))
+                answers = zip(repeat(batch[0]), tiler.strips(Raster(images[0]).read, area))
             else:
-                answers = zip(rows, tiler.together([image[area.slices] for image in images], area), strict=True)
-            for row, (window, labels, _) in answers:
-                self.target.count(statistics[row], self.cache[self.items[samples[row]].labels][window.slices], labels)
-        return statistics
+                answers = zip(batch, tiler.together([image[area.slices] for image in images], area), strict=True)
+            for index, (window, _, votes) in answers:
+                truth = self.cache[self.items[samples[windows[index][0]]].labels][window.slices]
+                parts[index].append(self.target.predictions(truth, votes, _luck(window, index), chances))
+        return np.concatenate([part for own in parts for part in own])
 
     def size(self, settings: Settings) -> Size:
         """The cost is the multiply-adds of one training step's forward pass."""
@@ -138,6 +144,15 @@ def validation_windows(items: Sequence[Item]) -> list[tuple[int, Window]]:
     pixels = sum(window.height * window.width for _, window in windows)
     count = ceil(len(windows) * min(1.0, VALIDATION_PIXELS / pixels))
     return [windows[index] for index in np.linspace(0, len(windows) - 1, count).round().astype(int)]
+
+
+def _luck(window: Window, number: int) -> NDArray[np.float64]:
+    """From 0 to 1 for each pixel, by its place alone, so that all networks are judged on the same ones.
+
+    The steps are those of the R2 sequence and of the golden ratio, which spread any share of them evenly.
+    """
+    rows, columns = np.ogrid[window.slices]
+    return np.asarray((0.7548776662 * rows + 0.5698402910 * columns + 0.6180339887 * number) % 1)
 
 
 def _count_products(products: list[float], module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:

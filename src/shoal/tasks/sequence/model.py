@@ -9,15 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
 from shoal.data.labelled import list_inputs
 from shoal.data.samples import Indices
 from shoal.data.sequences import Clip, Clips
 from shoal.errors import BadFile, ShoalError, listing, or_problem
 from shoal.files import write_csv
+from shoal.nets import Ensemble
 from shoal.nets.preprocessing import Extents, averaged
-from shoal.nets.sequence import SequenceClassifier
 from shoal.outputs import new_output
 from shoal.progress import Progress
 from shoal.targets.classes import DECISION, Classifier
@@ -109,14 +108,9 @@ def extents_of(clips: Clips, rows: Indices) -> Extents:
     return Extents(*(torch.tensor(column, dtype=torch.float64)[:, None] for column in columns))
 
 
-def members_of(network: nn.Module) -> list[SequenceClassifier]:
-    """Of an ensemble, or the one network itself."""
-    return [module for module in network.modules() if isinstance(module, SequenceClassifier)]
-
-
 @torch.no_grad()
-def probabilities_of(network: nn.Module, clips: Clips, rows: Indices) -> NDArray[np.float32]:
+def probabilities_of(ensemble: Ensemble, clips: Clips, rows: Indices) -> NDArray[np.float32]:
     """(rows, classes). In full precision, so that its batch does not matter."""
-    members, stored = members_of(network), as_tensor(clips.frames)
+    stored = as_tensor(clips.frames)
     batches = np.split(rows, range(BATCH, len(rows), BATCH))
-    return torch.cat([averaged(members, stored, extents_of(clips, batch)) for batch in batches]).cpu().numpy()
+    return torch.cat([averaged(ensemble, stored, extents_of(clips, batch)) for batch in batches]).cpu().numpy()

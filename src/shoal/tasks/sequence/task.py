@@ -43,4 +43,4 @@ class SequenceTask(Task[Classes, M]):
         progress.show("testing")
         paths = [self.files[index].path for index in samples]
         probabilities = model.predict_proba(paths) if paths else np.zeros((0, len(model.classes)))
-        return self.target.statistics(samples, probabilities, model.spec)
+        return self.target.statistics_of(self.target.predictions(samples, probabilities), model.spec)

@@ -1,6 +1,9 @@
 """Trains and validates a classifier on windows of cached sequences."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,29 +12,39 @@ from torch import Tensor, nn
 from shoal.data.samples import Indices
 from shoal.data.sequences import Clips
 from shoal.data.split import Fold
-from shoal.nets.preprocessing import windows
+from shoal.nets import Ensemble
+from shoal.nets.preprocessing import views, windows
+from shoal.nets.rocket import Rocket
 from shoal.nets.sequence import SequenceClassifier
-from shoal.search.contract import Size
-from shoal.search.space import Settings
+from shoal.search.contract import Job, Size
+from shoal.search.recipes import Settings
+from shoal.solvers.rocket import Described, solve_head
 from shoal.targets.classes import Classes
-from shoal.targets.metrics import Statistics
+from shoal.targets.metrics import Predictions
 from shoal.tasks.model import Spec
-from shoal.tasks.sequence.model import extents_of, probabilities_of
-from shoal.tasks.trainer import Trainer, start_at_prior
+from shoal.tasks.sequence.model import BATCH, extents_of, probabilities_of
+from shoal.tasks.trainer import FullTraining, Solved, Trainer, start_at_prior
 from shoal.training.batches import Batches
-from shoal.training.hardware import resident, sent
+from shoal.training.hardware import as_tensor, resident, sent
 from shoal.training.loop import TrainingSpec, seeded
 
 RULES_AT_STEP = 100  # the fuzzy heads' warm-up
 CLUSTERED = 256
+SAMPLED = 128  # clips that set the scale and the levels of a rocket
+RESPONSE = 6e-9  # seconds on two cores for one kernel's response to one frame
+PRODUCT = 1.5e-11  # and for a multiply-add
 
 
 class SequenceTrainer(Trainer):
-    enough = (30, 500)
+    full_training = FullTraining(steps=1200, fewest_epochs=30, most_epochs=500)
+    latest: tuple[object, Any, Described]  # a trial's later folds follow its first
 
-    def __init__(self, clips: Clips, target: Classes, spec: Spec, device: str | None) -> None:
+    def __init__(self, clips: Clips, target: Classes, units: Indices, spec: Spec, device: str | None) -> None:
         super().__init__({**spec, "classes": list(target.classes)}, device)
-        self.clips, self.target = clips, target
+        self.clips, self.target, self.units = clips, target, units
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in super().__getstate__().items() if name != "latest"}
 
     @cached_property
     def stored(self) -> Tensor:
@@ -42,8 +55,9 @@ class SequenceTrainer(Trainer):
 
     def training_spec(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> TrainingSpec:
         model: SequenceClassifier = self.network(settings)
-        device = self.hardware.device
-        start_at_prior(model.network.output_biases, self.target.prior(train))
+        assert not isinstance(model.network, Rocket)
+        device, network = self.hardware.device, model.network
+        start_at_prior(network.output_biases, self.target.prior(train))
         terms = {name: settings[name] for name in ("spread", "focus") if name in settings}
         smoothed = self.target.smoothed(train, settings.get("smoothing", 0.0))
         targets = torch.tensor(smoothed, dtype=torch.float32, device=device)
@@ -59,14 +73,14 @@ class SequenceTrainer(Trainer):
 
         def loss(step: int, rng: np.random.Generator) -> Tensor:
             if step == RULES_AT_STEP and settings.get("head") == "fuzzy":
-                model.network.start_rules(features(rng.choice(train, CLUSTERED), rng))  # type: ignore[operator]
+                network.start_rules(features(rng.choice(train, CLUSTERED), rng))  # type: ignore[operator]
                 torch.clear_autocast_cache()  # it holds copies of the weights that were made without gradients
             rows = batches[step]
             x, labels = features(rows, rng), targets[sent(self.target.numbers[rows], device)]
             if settings["mixup"]:  # each sample is blended with its neighbour in the batch, and so is its label
                 share = float(rng.beta(settings["mixup"], settings["mixup"]))
                 x, labels = x.lerp(x.roll(1, 0), share), labels.lerp(labels.roll(1, 0), share)
-            return model.network.loss(x, labels, **terms)
+            return network.loss(x, labels, **terms)
 
         return TrainingSpec(model, loss, settings["learning_rate"], settings["weight_decay"])
 
@@ -74,8 +88,48 @@ class SequenceTrainer(Trainer):
         with seeded(0, self.hardware):
             model = self.network(settings)
         parameters = sum(parameter.numel() for parameter in model.parameters())
-        return Size(parameters, settings["batch_size"] * model.network.cost(model.frames))
+        if not isinstance(model.network, Rocket):
+            return Size(parameters, settings["batch_size"] * model.network.cost(model.frames))
+        samples, (channels, kernels) = min(settings["samples"], len(self.units)), model.network.mix.shape
+        convolving = samples * model.frames * kernels * (RESPONSE + PRODUCT * channels)
+        return Size(parameters, convolving + PRODUCT * samples**2 * (model.network.head.in_features + 4 * samples))
 
-    def validate(self, network: nn.Module, fold: Fold) -> Statistics:
-        probabilities = probabilities_of(network, self.clips, fold.validation)
-        return self.target.statistics(fold.validation, probabilities, self.target.spec(fold.train))
+    def validate(self, network: nn.Module, fold: Fold) -> Predictions:
+        probabilities = probabilities_of(Ensemble([network]), self.clips, fold.validation)
+        return self.target.predictions(fold.validation, probabilities)
+
+    def solver(self, settings: Settings) -> Callable[[Job], Solved]:
+        return self._rockets
+
+    def _rockets(self, job: Job) -> Solved:
+        """All folds share the features, which know no label."""
+        known = np.union1d(job.folds[0].train, job.folds[0].validation)
+        known = np.sort(np.random.default_rng(job.seed).permutation(known)[: job.settings["samples"]])
+        key = (job.settings, job.seed, known.tobytes())
+        if "latest" not in vars(self) or self.latest[0] != key:
+            self.latest = key, *self._described(job.settings, known)
+        _, model, described = self.latest
+        networks = [deepcopy(model) for _ in job.folds]
+        for network, fold in zip(networks, job.folds, strict=True):
+            rows = np.flatnonzero(np.isin(known, fold.train))
+            labels, units = self.target.numbers[known[rows]], self.units[known[rows]]
+            solve_head(network.network.head, described, rows, labels, units, job.settings["ridge"], job.seed)
+        return Solved(networks, {})
+
+    @torch.no_grad()
+    def _described(self, settings: Settings, known: Indices) -> tuple[Any, Described]:
+        model, stored = self.hardware.place(self.network(settings)), as_tensor(self.clips.frames)
+
+        def features(rows: Indices) -> Tensor:
+            x, seconds = (
+                part.to(self.hardware.device) for part in views(stored, extents_of(self.clips, rows), model.frames, 1.0)
+            )
+            derived: Tensor = model.features(model.aligned(x), seconds)
+            return derived
+
+        model.standardise.momentum = 1.0  # so that one batch sets its statistics
+        model.network.set_levels(features(known[:: 1 + len(known) // SAMPLED]))
+        model.eval()
+        parts = np.split(known, range(BATCH, len(known), BATCH))
+        raw = torch.cat([model.network.described(features(part)) for part in parts])
+        return model, Described.of(raw, model.network.convolved, settings["statistics"])

@@ -22,19 +22,24 @@ def explain_joints(model: "SkeletonModel", paths: Sequence[Path]) -> Explanation
     body, joints = model.body, list(model.body.joints)
     influence = np.mean([np.abs(model.influence(path)) for path in paths], axis=0)
     shares = influence / (influence.sum() or 1.0)
-    attention = np.mean([model.attention(path) for path in paths], axis=0).T
     named = ", ".join(f"{joints[joint]} {shares[joint]:.0%}" for joint in np.argsort(-shares)[:NAMED])
     line = f"The joints that move the answers most: {named} (an even share is {1 / len(joints):.0%})"
     pose = _from_the_front(model.clip_of(paths[0]).frames[0], body).round(3).tolist()
-    bones, rows = [list(bone) for bone in body.bones], np.sort(np.argsort(-attention.mean(axis=1))[:MOST_ROWS])
-    over = f"over {len(paths)} training recordings"
+    bones, over = [list(bone) for bone in body.bones], f"over {len(paths)} training recordings"
     blanked = f"Each joint's share of how far the answers move when one joint is blanked, {over}."
+    relied_on = BodyMap(
+        "The joints that it relies on", blanked, joints, pose, bones, shares.tolist(), float(shares.max())
+    )
+    if model.attending is None:
+        return Explanation([line], [relied_on])
+    attention = np.mean([model.attention(path) for path in paths], axis=0).T
+    rows = np.sort(np.argsort(-attention.mean(axis=1))[:MOST_ROWS])
     even = f"The network's own weights, from 0 to 1, {over}. Its training keeps them nearly even."
     stretched = f"{even} The colours are stretched, from {attention[rows].min():.3f} to {attention[rows].max():.3f}."
     return Explanation(
         [line],
         [
-            BodyMap("The joints that it relies on", blanked, joints, pose, bones, shares.tolist(), float(shares.max())),
+            relied_on,
             BodyMap("Attention on the skeleton", even, joints, pose, bones, attention.mean(axis=1).tolist(), 1.0),
             Timeline("Attention over time", stretched, [joints[row] for row in rows], attention[rows].tolist()),
         ],

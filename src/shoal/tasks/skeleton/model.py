@@ -17,13 +17,14 @@ from shoal.data.skeleton.body import Body
 from shoal.data.skeleton.formats import is_recording, read_recording, recording_of_array
 from shoal.data.skeleton.rates import Rates, resampled
 from shoal.data.skeleton.recording import Frames, filled
+from shoal.errors import ShoalError
 from shoal.nets import SBGCLSTM, MovementClassifier
 from shoal.nets.preprocessing import WholeClips, in_bone_lengths, views
 from shoal.nets.sequence import SequenceClassifier
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.tasks.model import Graph, Request, Spec, TensorSpec
-from shoal.tasks.sequence.model import BATCH, SequenceModel, extents_of, members_of
+from shoal.tasks.sequence.model import BATCH, SequenceModel, extents_of
 
 
 def normalised(frames: Frames, body: Body) -> NDArray[np.float32]:
@@ -52,6 +53,12 @@ class SkeletonModel(SequenceModel):
     def rate(self) -> float:
         """The training data's usual frames a second, which the exported graph takes."""
         return self.rates.usual
+
+    @property
+    def attending(self) -> SequenceClassifier | None:
+        """The first member that has attention."""
+        members = (module for module in self.network.members if isinstance(module, SequenceClassifier))
+        return next((member for member in members if isinstance(member.network, SBGCLSTM)), None)
 
     def at_rate(self, rate: float | None) -> Self:
         """The same model, for files and arrays that have this many frames a second and don't say so."""
@@ -86,7 +93,7 @@ class SkeletonModel(SequenceModel):
             "Fill in each missing or corrupt joint from the frames around it, linearly.",
             f"Resample to {self.rate:g} frames a second, linearly.",
         ]
-        network = WholeClips(members_of(self.network), partial(in_bone_lengths, bones=body.bones), self.rate)
+        network = WholeClips(self.network, partial(in_bone_lengths, bones=body.bones), self.rate)
         return Graph(network, [joints], self.output, before)
 
     def graph_inputs(self, source: Any, *, rate: float | None = None) -> dict[str, Any]:
@@ -96,8 +103,9 @@ class SkeletonModel(SequenceModel):
 
     @torch.no_grad()
     def attention(self, source: Any) -> NDArray[np.float32]:
-        """(steps, joints): the first member's top layer's attention, from 0 to 1. See `body.joints` for names."""
-        member = members_of(self.network)[0]
+        """(steps, joints): the first SBGC-LSTM's top layer's attention, from 0 to 1. See `body.joints` for names."""
+        if (member := self.attending) is None:
+            raise ShoalError("This model has no SBGC-LSTM, and so no attention. Fit it with --model sbgc-lstm.")
         assert isinstance(member.network, SBGCLSTM)
         return member.network.read(self._features(member, self.clip_of(source), 1.0)).attention[-1][:, 0].cpu().numpy()
 
@@ -106,12 +114,12 @@ class SkeletonModel(SequenceModel):
         """For each joint, how far the answer's log-odds fall when that joint's inputs are set to their means."""
         clip, joints = self.clip_of(source), len(self.body.joints)
         kept = 1 - torch.eye(joints + 1, joints, device=self.hardware.device)[:, None, :, None]  # the last keeps all
-        answers = []
-        for member in members_of(self.network):
+
+        def answers(member: SequenceClassifier) -> Tensor:
             x = self._features(member, clip, member.window)
-            middle = x[len(x) // 2]
-            answers.append(torch.cat([member.network(middle * part) for part in kept.split(BATCH)]))
-        mean = torch.stack(answers).mean(dim=0)
+            return torch.cat([member.network(x[len(x) // 2] * part) for part in kept.split(BATCH)])
+
+        mean = self.network.mean(answers)
         odds = mean[:, int(self.classifier.decide(mean[-1].cpu().numpy()))].logit(eps=1e-6)
         return (odds[-1] - odds[:-1]).cpu().numpy()
 

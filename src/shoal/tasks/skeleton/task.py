@@ -13,7 +13,7 @@ from shoal.targets.metrics import Statistics
 from shoal.tasks.contract import Explanation, Prepared, Setup
 from shoal.tasks.sequence.task import SequenceTask
 from shoal.tasks.skeleton.explanation import explain_joints
-from shoal.tasks.skeleton.space import search_space
+from shoal.tasks.skeleton.recipes import skeleton_recipes
 
 if TYPE_CHECKING:
     from shoal.tasks.skeleton.model import SkeletonModel
@@ -41,8 +41,9 @@ class SkeletonTask(SequenceTask["SkeletonModel"]):
 
         skeletons, options = self.skeletons, self.options
         spec = {"body": asdict(skeletons.body), **skeletons.rates.spec()}
-        trainer = SkeletonTrainer(skeletons.clips, self.target, spec, options.device)
-        return Prepared(trainer, lambda _: search_space(skeletons.body, options.set, options.published))
+        trainer = SkeletonTrainer(skeletons.clips, self.target, self.samples.units, spec, options.device)
+        recipes = skeleton_recipes(skeletons.body, options.model, options.set, options.published)
+        return Prepared(trainer, lambda _: recipes)
 
     def test(self, model: "SkeletonModel", samples: Indices, progress: Progress) -> Statistics:
         return super().test(model.at_rate(self.options.rate), samples, progress)

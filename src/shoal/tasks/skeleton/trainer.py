@@ -1,4 +1,4 @@
-"""Builds SBGC-LSTMs, and augments the recordings that they train on."""
+"""Builds classifiers of movement, and augments the recordings that they train on."""
 
 from functools import cached_property
 from math import radians
@@ -10,11 +10,11 @@ from torch import Tensor
 
 from shoal.data.skeleton.body import Body
 from shoal.nets.movement import mirrored, rotated
-from shoal.search.space import Settings
+from shoal.search.recipes import Settings
 from shoal.tasks.model import Model
 from shoal.tasks.sequence.trainer import SequenceTrainer
 from shoal.tasks.skeleton.model import SkeletonModel
-from shoal.tasks.skeleton.space import architecture_of
+from shoal.tasks.skeleton.recipes import architecture_of
 from shoal.training.hardware import sent
 
 

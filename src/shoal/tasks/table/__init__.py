@@ -1,4 +1,4 @@
-"""Tables: a class or amounts for each row, by RBF and wavelet networks."""
+"""Tables: a class or amounts for each row, by RBF and wavelet networks, boosted trees and polynomials."""
 
 from collections.abc import Mapping
 from dataclasses import replace

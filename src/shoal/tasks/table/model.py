@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,16 +22,25 @@ from shoal.data.table.target import CLASSIFICATION
 from shoal.errors import ShoalError, listing
 from shoal.files import write_csv
 from shoal.nets import RBFNetwork, WaveletNetwork
+from shoal.nets.embedding import EmbeddedWaveletNetwork
+from shoal.nets.polynomial import Polynomial
 from shoal.nets.tabular import ColumnGraph, Inputs, TableNetwork
+from shoal.nets.trees import Trees
 from shoal.outputs import new_output
 from shoal.progress import Progress
 from shoal.solvers.inference import hardware_for, outputs_of
 from shoal.targets.classes import DECISION, Classifier
 from shoal.targets.regression import named
 from shoal.tasks.model import Graph, Model, Request, Spec, TensorSpec
-from shoal.tasks.table.space import GRAPH, RBF, WAVELET
+from shoal.tasks.table.recipes import DEGREES, GRAPH, RBF, TREES, WAVELET
 
-FAMILIES: dict[str, Callable[..., nn.Module]] = {RBF: RBFNetwork, WAVELET: WaveletNetwork, GRAPH: ColumnGraph}
+FAMILIES: dict[str, Callable[..., nn.Module]] = {
+    RBF: RBFNetwork,
+    TREES: Trees,
+    **dict.fromkeys(DEGREES, Polynomial),
+    WAVELET: WaveletNetwork,
+    GRAPH: ColumnGraph,
+}
 CODED_AT_ONCE = 50_000
 
 
@@ -51,9 +61,14 @@ class Shape:
         return self.around(nn.Identity()).inputs.features
 
     def build(self, architecture: Mapping[str, Any]) -> TableNetwork:
-        arguments = dict(architecture)
-        model = self.around(nn.Identity())
-        model.network = FAMILIES[arguments.pop("family")](model.inputs.features, self.outputs, **arguments)
+        arguments, model = dict(architecture), self.around(nn.Identity())
+        family = FAMILIES[arguments.pop("family")]
+        if embedding := arguments.pop("embedding", 0):
+            levels = [len(field.levels) for field in self.fields if field.levels]
+            family = partial(
+                EmbeddedWaveletNetwork, numbers=len(model.inputs.numbers), levels=levels, embedding=embedding
+            )
+        model.network = family(model.inputs.features, self.outputs, **arguments)
         return model
 
     def around(self, network: nn.Module) -> TableNetwork:
@@ -115,8 +130,8 @@ class TableModel(Model):
                             else dict(zip(names, row.tolist(), strict=True))
                         )
 
-        with new_output(out) as partial:
-            write_csv(partial, rows())
+        with new_output(out) as unfinished:
+            write_csv(unfinished, rows())
         return f"Wrote {written:,} prediction(s) to {out}"
 
     def outputs(self, columns: Sequence[Column], rows: Indices) -> Numbers:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from math import inf
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,15 +20,14 @@ from shoal.targets.classes import Classes
 from shoal.targets.metrics import Statistics
 from shoal.targets.regression import Regression
 from shoal.tasks.contract import Explanation, Prepared, Setup, Task
-from shoal.tasks.table.explanation import SHUFFLED, explain_inputs
-from shoal.tasks.table.space import BASES, RBF, RBF_SETTINGS, WAVELET, search_space, usual_centres
+from shoal.tasks.table.explanation import explain_inputs, shuffled_rows
+from shoal.tasks.table.recipes import RBF, table_recipes
 
 if TYPE_CHECKING:
-    from shoal.tasks.table.model import Shape, TableModel
+    from shoal.tasks.table.model import TableModel
 
-WRITING_SECONDS = 8e-6  # to score a test row and write it down, for each network
+WRITING_SECONDS = 8e-6  # to score a test row and write it down
 TESTED_AT_ONCE = 10_000  # rows, each of which may have a thousand probabilities
-SOLVES = 4  # of an RBF network, that the time must hold: the first, a rival or two, and the final one
 
 
 class TableTask(Task[Classes | Regression, "TableModel"]):
@@ -75,50 +73,34 @@ class TableTask(Task[Classes | Regression, "TableModel"]):
             "classes": list(self.target.classes),
             "fields": [asdict(field) for field in fields],
         }
-        options, notes = self.options, []
-        trainer = TableTrainer(MappedFile(setup.cache / ARRAYS), slot, spec, self.target, options)
-        choices = setup.earlier or {
-            "rows": len(setup.splits[-1].seen),
-            "bases": BASES,
-            "without_rbf": self._why_no_rbf(trainer.shape, setup, progress),
-        }
-        if why := choices["without_rbf"]:
-            notes.append(f"RBF networks are left out, since {why} (--model rbf asks for them).")
-        model = WAVELET if why else options.model
-        space = search_space(choices["rows"], choices["bases"], model, options.set, options.published)
-        return Prepared(trainer, lambda _: space, dict(choices), notes, fits_every_split=False)
-
-    def _why_no_rbf(self, shape: "Shape", setup: Setup, progress: Progress) -> str:
-        from shoal.solvers.rbf import solving_seconds
-
-        options, rows = self.options, len(setup.splits[-1].final)
-        if options.model not in (None, RBF):
-            return ""
-        needed = solving_seconds(rows, shape.features, shape.outputs, usual_centres(rows)) * len(setup.splits)
-        left = progress.seconds_left() if progress.seconds_left else inf
-        if options.model or options.published or not RBF_SETTINGS.isdisjoint(options.set):
-            if needed > max(left, 1.0) and {"centres", "units", "family"}.isdisjoint(options.set):
-                raise progress.too_little_time("Solving one RBF network on this table", needed)
-            return ""
-        if self.samples.has_subjects:
-            return "they hold training rows, and these are people's"
-        return "one would take too much of the time" if needed > max(left / SOLVES, 1.0) else ""
+        options, rows = self.options, len(setup.splits[-1].seen)
+        trainer = TableTrainer(
+            MappedFile(setup.cache / ARRAYS), slot, spec, self.target, setup.split.folds[0].train, options
+        )
+        recipes = table_recipes(rows, len(self.target.classes), options.model, options.set, options.published)
+        notes = []
+        others = [recipe for recipe in recipes if recipe.name != RBF]
+        is_asked_for = options.published or "family" in options.set or not others
+        if self.samples.has_subjects and len(others) < len(recipes) and not is_asked_for:
+            recipes = others
+            notes.append(
+                "RBF networks are left out, since they hold training rows, and these are people's "
+                "(--model rbf asks for them)."
+            )
+        return Prepared(trainer, lambda _: recipes, notes=notes, fits_every_split=False)
 
     def closing_seconds(self, split: Split, validation_seconds: float) -> float:
-        from shoal.tasks.table.trainer import VALIDATED
+        from shoal.tasks.table.trainer import validated_rows
 
-        each = validation_seconds / min(VALIDATED, len(split.folds[0].validation))
-        return (
-            each * SHUFFLED / 4
-            + len(split.test) * (1.5 * each + WRITING_SECONDS)
-            + WRITING_SECONDS * len(self.samples) / 3
-        )
+        each = validation_seconds / len(validated_rows(split.folds[0], len(self.target.classes)))
+        shuffled = len(self.table.columns) * min(shuffled_rows(len(self.table.columns)), len(split.final))
+        return each * (shuffled + len(split.test)) + WRITING_SECONDS * (len(split.test) + len(self.samples) / 3)
 
     def test(self, model: "TableModel", samples: Indices, progress: Progress) -> Statistics:
         progress.show("testing")
         parts = np.split(samples, range(TESTED_AT_ONCE, len(samples), TESTED_AT_ONCE))
-        outputs = (model.outputs(self.table.columns, part) for part in parts)
-        return np.concatenate([self.target.statistics(*pair, model.spec) for pair in zip(parts, outputs, strict=True)])
+        predictions = (self.target.predictions(part, model.outputs(self.table.columns, part)) for part in parts)
+        return np.concatenate([self.target.statistics_of(part, model.spec) for part in predictions])
 
     def explain(self, model: "TableModel", split: Split, statistics: Statistics) -> Explanation:
         return explain_inputs(model, self.table.columns, split.final)

@@ -1,60 +1,74 @@
-"""Solves or trains a table's networks. Everything that is learned, scaling included, comes from training rows."""
+"""Solves or trains a table's models. Nothing is learned from a test row, scaling included."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from math import ceil, inf
+from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shoal import clock
 from shoal.data.cache import MappedFile, Slot
 from shoal.data.samples import Indices
 from shoal.data.split import Fold
 from shoal.nets.tabular import ColumnGraph, TableNetwork
 from shoal.nets.wavelet import WaveletNetwork
 from shoal.options import Options
-from shoal.search.contract import Job, Outcome, Size, Work
-from shoal.search.space import Settings
+from shoal.search.contract import Job, Size
+from shoal.search.recipes import Settings
+from shoal.solvers import polynomial, rbf
 from shoal.solvers.examples import Examples, standardised
 from shoal.solvers.inference import outputs_of
-from shoal.solvers.rbf import Recipe, enough_rows, learned_spreads, solved, usual_distance
+from shoal.solvers.ridge import Penalty
+from shoal.solvers.spreads import learned_spreads, usual_distance
 from shoal.solvers.wavelet import table_loss
 from shoal.targets.classes import Classes
-from shoal.targets.metrics import Statistics
+from shoal.targets.metrics import Predictions
 from shoal.targets.regression import Regression
 from shoal.tasks.model import Spec
 from shoal.tasks.table.model import Shape, TableModel
-from shoal.tasks.table.space import RBF, WAVELET, architecture_of
-from shoal.tasks.trainer import Trainer, start_at_prior
-from shoal.training.loop import TrainingSpec, checkpoint_of, seeded
+from shoal.tasks.table.recipes import DEGREES, RBF, TREES, WAVELET, architecture_of
+from shoal.tasks.trainer import FullTraining, Solved, Trainer, start_at_prior
+from shoal.training.loop import TrainingSpec, seeded
 
-VALIDATED = 20_000  # rows; past this, evenly spaced ones are
+VALIDATED, VALIDATED_OUTPUTS = 20_000, 500_000  # rows, and their outputs; past either, evenly spaced rows are
 SCALED_ON = 50_000  # rows
-KEPT_BYTES = 500e6
+RIDGE_CHOSEN_ON = 700  # rows
+ROWS_A_SPREAD = 30  # from which spreads are too few to fit the rows, so that all folds may share them
+MORE_ROUNDS = 1.15  # of boosting, on all rows than on a fold's
 
 
 @dataclass
-class _Training:
-    """One fold's rows under one transform, which all of its trials share."""
+class _Scaled:
+    """All rows under one transform, which every trial shares."""
 
     frame: TableNetwork  # with its inputs and its scale learned, and no network yet
     examples: Examples
-    spreads: dict[str, Tensor] = field(default_factory=dict)
+    spreads: dict[tuple[str, int], Tensor] = field(default_factory=dict)
 
 
 class TableTrainer(Trainer):
+    """`scaled_on` are the first fold's training rows."""
+
     model = TableModel
-    enough = (20, inf)
+    full_training = FullTraining(steps=1200, fewest_epochs=20)
 
     def __init__(
-        self, file: MappedFile, slot: Slot, spec: Spec, target: Classes | Regression, options: Options
+        self,
+        file: MappedFile,
+        slot: Slot,
+        spec: Spec,
+        target: Classes | Regression,
+        scaled_on: Indices,
+        options: Options,
     ) -> None:
         super().__init__(spec, options.device)
-        self.file, self.slot, self.shape, self.target, self.options = file, slot, Shape.of(spec), target, options
-        self._kept: dict[tuple[str, int], _Training] = {}
+        self.file, self.slot, self.shape, self.target = file, slot, Shape.of(spec), target
+        self.scaled_on, self.seed, self.features = scaled_on, options.seed, self.shape.features
+        self._kept: dict[str, _Scaled] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_kept": {}}
@@ -62,107 +76,141 @@ class TableTrainer(Trainer):
     def architecture(self, settings: Settings) -> dict[str, Any]:
         return architecture_of(settings)
 
-    def advance(self, job: Job) -> Outcome:
-        if job.settings["family"] != RBF:
-            return super().advance(self._shortened(job))
-        started = clock.now()
-        network = self._solved(job.settings, job.fold.train)
-        done, validating = Work(1.0, clock.now() - started), clock.now()
-        statistics = self.validate(network, job.fold) if len(job.fold.validation) else None
-        return Outcome(checkpoint_of(network), done, True, statistics, clock.now() - validating, solved=True)
-
     def training_spec(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> TrainingSpec:
-        training = self._training(settings, train)
-        model = deepcopy(training.frame)
-        network = model.network = self.network(settings).network
+        examples, network = self._scaled(settings).examples[train], self.network(settings).network
         assert isinstance(network, WaveletNetwork | ColumnGraph)
         if fresh:
-            few = training.examples.some(2000, np.random.default_rng(seed)).x.float().cpu()
+            few = examples.some(2000, np.random.default_rng(seed)).x.float()
             if isinstance(network, WaveletNetwork):
                 network.scatter(few, settings["dilation"])
             else:
                 network.connect(few)
         if isinstance(self.target, Classes):
             start_at_prior(network.output_biases, self.target.prior(train))
-        x, y, weights = training.examples.x.float(), training.examples.y, training.examples.weights.float()
-        examples = Examples(x, y if self.shape.classifies else y.float(), weights, self.shape.classifies)
+        device, y = self.hardware.device, examples.y if self.shape.classifies else examples.y.float()
+        examples = replace(
+            examples, x=examples.x.float().to(device), y=y.to(device), weights=examples.weights.to(device)
+        )
         loss = table_loss(network, examples, settings["batch_size"], settings["noise"], seed)
-        return TrainingSpec(model, loss, settings["learning_rate"], settings["weight_decay"])
+        return TrainingSpec(self._framed(settings, network), loss, settings["learning_rate"], settings["weight_decay"])
 
-    def enough_epochs(self, settings: Settings, train: Indices) -> float:
-        return 1.0 if settings["family"] == RBF else super().enough_epochs(settings, train)
+    def solver(self, settings: Settings) -> Callable[[Job], Solved]:
+        self._scaled(settings)
+        if settings["family"] == TREES:
+            from shoal.solvers.trees import boosted
 
-    def validate(self, network: nn.Module, fold: Fold) -> Statistics:
-        """Rows that are passed over repeat a neighbour's statistics."""
-        stride = ceil(len(fold.validation) / VALIDATED)
-        rows = fold.validation[::stride]
-        outputs = outputs_of(network, self.file[self.slot][rows], self.hardware)
-        statistics = self.target.statistics(rows, outputs, self.target.spec(fold.train))
-        return statistics.repeat(stride)[: len(fold.validation)]
+            return partial(self._boosted, boosted)
+        solve = self._rbf if settings["family"] == RBF else self._polynomial
+        return lambda job: Solved([self._framed(settings, solve(job, fold.train)) for fold in job.folds], {})
+
+    def validate(self, network: nn.Module, fold: Fold) -> Predictions:
+        rows = validated_rows(fold, self.shape.outputs)
+        return self.target.predictions(rows, outputs_of(network, self.file[self.slot][rows], self.hardware))
 
     def size(self, settings: Settings) -> Size:
-        """Each family's cost is about 1 at its defaults."""
-        with seeded(0, self.hardware):
-            model = self.network(settings)
-        if settings["family"] == RBF:
+        family, rows, features, outputs = settings["family"], len(self.scaled_on), self.features, self.shape.outputs
+        if family == RBF:
             units = min(settings.get("units") or settings["centres"], self.slot.shape[0])
-            return Size(units * (model.inputs.features + self.shape.outputs), 1.0)
-        parameters = sum(parameter.numel() for parameter in model.parameters())
-        units = settings["copies"] * settings["width"] * settings["depth"] / 384 if settings["family"] == WAVELET else 2
-        return Size(parameters, units)
+            return Size(units * (features + outputs), rbf.solving_seconds(rows, features, outputs, units))
+        if family in DEGREES:
+            terms = polynomial.terms_of(features, DEGREES[family])
+            return Size(
+                (terms + 1) * outputs, rbf.PRODUCT * min(rows, polynomial.MOST_ROWS) * terms * min(rows, terms) * 4
+            )
+        if family == TREES:  # they stop when their time is up, so none is too dear
+            trees = ceil(MORE_ROUNDS * settings["rounds"]) * (1 if outputs == 2 and self.shape.classifies else outputs)
+            return Size(trees * (2 * settings["leaves"] - 1), 0.3)
+        with seeded(0, self.hardware):
+            parameters = sum(parameter.numel() for parameter in self.network(settings).parameters())
+        return Size(parameters, parameters + (50_000 if family == WAVELET else 0))  # a small one's step is all overhead
 
-    def _solved(self, settings: Settings, train: Indices) -> TableNetwork:
+    def _boosted(self, boosted: Callable[..., tuple[list[Any], int]], job: Job) -> Solved:
+        from shoal.solvers.trees import Rows
+
+        settings, examples = job.settings, self._scaled(job.settings).examples
+        x = examples.x.numpy()
+        y = self.target.numbers[:, None] if isinstance(self.target, Classes) else examples.y.numpy()
+        pairs = [(fold.train, validated_rows(fold, self.shape.outputs)) for fold in job.folds]
+        folds = [tuple(Rows(x[rows], y[rows]) for rows in pair) for pair in pairs]
+        parameters = {
+            "num_leaves": settings["leaves"],
+            "max_depth": settings["tree_depth"],
+            "min_data_in_leaf": settings["leaf_rows"],
+            "feature_fraction_bynode": settings["column_share"],
+            "bagging_fraction": settings["row_share"],
+            "bagging_freq": 1,
+            "lambda_l2": settings["leaf_decay"],
+            "extra_trees": settings["random_splits"],
+            "learning_rate": settings["shrinkage"],
+            "seed": job.seed,
+        }
+        rounds = settings["rounds"] if len(job.folds[0].validation) else ceil(MORE_ROUNDS * settings["rounds"])
+        classes = self.shape.outputs if self.shape.classifies else 0
+        each, rounds = boosted(folds, classes, parameters, rounds, job.goal * len(folds))
+        return Solved([self._framed(settings, trees) for trees in each], {"rounds": rounds})
+
+    def _polynomial(self, job: Job, train: Indices) -> nn.Module:
+        examples = self._scaled(job.settings).examples[train[:: ceil(len(train) / polynomial.MOST_ROWS)]]
+        penalty = Penalty(smoothing=max(job.settings["smoothing"], 1e-6), chosen_on=RIDGE_CHOSEN_ON)
+        degree = DEGREES[job.settings["family"]]
+        return polynomial.solved(examples.to(self.hardware.device, torch.float64), degree, penalty, job.seed)
+
+    def _rbf(self, job: Job, train: Indices) -> nn.Module:
         """Least squares would all but ignore a rare class, so its rows weigh more. The logits then give that back."""
-        training = self._training(settings, train)
-        centres, seed = settings.get("units") or settings["centres"], self.options.seed
-        examples = enough_rows(training.examples, centres, np.random.default_rng(seed))
-        examples = examples.to(self.hardware.device, torch.float64)
-        lifts = examples.y.new_tensor(self.target.weights(train)) if isinstance(self.target, Classes) else None
-        if lifts is not None:
-            weights = examples.y @ lifts
-            examples = replace(examples, weights=weights / weights.mean())
+        settings = job.settings
+        centres = settings.get("units") or settings["centres"]
+        examples, lifts = self._weighted(settings, train, centres)
         spreads = examples.x.new_full([examples.x.shape[1]], usual_distance(examples.x))
         if settings["relevance"]:
-            basis = "gaussian" if settings["basis"] == "gaussian" else "matern"  # which serves the others too
-            if basis not in training.spreads:
-                training.spreads[basis] = learned_spreads(examples, basis, seed)
-            shaped = training.spreads[basis] ** settings["relevance"]
-            spreads = (
-                shaped * usual_distance(examples.x / shaped) / usual_distance(examples.x / training.spreads[basis])
-            )
-        ridge = None if settings["smoothing"] else 0.0
-        recipe = Recipe(settings["basis"], centres, settings["solver"] == "grown", 0.0, ridge, settings["smoothing"])
-        model = deepcopy(training.frame)
-        network = model.network = solved(examples, settings["spread"] * spreads, recipe, seed)[0]
-        if lifts is not None:
-            network.bias = network.bias - lifts.log()
-        return model.to(self.hardware.device)
+            learned = self._spreads(settings, train)
+            shaped = learned ** settings["relevance"]
+            spreads = shaped * usual_distance(examples.x / shaped) / usual_distance(examples.x / learned)
+        penalty = Penalty(None if settings["smoothing"] else 0.0, settings["smoothing"], RIDGE_CHOSEN_ON)
+        design = rbf.Design(settings["basis"], centres, penalty, settings["solver"] == "grown")
+        network = rbf.solved(examples, settings["spread"] * spreads, design, job.seed)[0]
+        network.bias = network.bias - lifts.log()
+        return network
 
-    def _training(self, settings: Settings, train: Indices) -> _Training:
-        key = settings["transform"], hash(train.tobytes())
-        if key not in self._kept:
-            if sum(kept.examples.x.nbytes for kept in self._kept.values()) > KEPT_BYTES:
-                self._kept.clear()
-            self._kept[key] = self._prepared(settings["transform"], train)
-        return self._kept[key]
+    def _weighted(self, settings: Settings, train: Indices, centres: int) -> tuple[Examples, Tensor]:
+        rows = np.sort(np.random.default_rng(self.seed).permutation(train)[: rbf.rows_for(centres)])
+        examples = self._scaled(settings).examples[rows].to(self.hardware.device, torch.float64)
+        if not isinstance(self.target, Classes):
+            return examples, examples.y.new_ones(1)
+        lifts = examples.y.new_tensor(self.target.weights(train))
+        weights = examples.y @ lifts
+        return replace(examples, weights=weights / weights.mean()), lifts
 
-    def _prepared(self, transform: str, train: Indices) -> _Training:
-        frame, raw = self.shape.around(nn.Identity()), self.file[self.slot]
-        frame.inputs.learn(torch.from_numpy(raw[train[:: ceil(len(train) / SCALED_ON)]]), transform == "unskewed")
-        parts = np.array_split(train, ceil(len(train) / SCALED_ON))
-        dtype = torch.float64 if len(train) <= SCALED_ON else torch.float32  # exact fits need every digit
-        x = torch.cat([frame.inputs(torch.from_numpy(raw[part])).to(dtype) for part in parts])
-        if isinstance(self.target, Classes):
-            y = torch.eye(self.shape.outputs, dtype=torch.uint8)[self.target.numbers[train]]
-        else:
-            y, frame.offset, frame.scale = standardised(torch.from_numpy(self.target.numbers[train]))
-        device = self.hardware.device
-        weights = torch.ones(len(train), device=device)
-        return _Training(frame, Examples(x.to(device), y.to(device), weights, self.shape.classifies))
+    def _spreads(self, settings: Settings, train: Indices) -> Tensor:
+        rows = self.scaled_on if len(self.scaled_on) >= ROWS_A_SPREAD * self.features else train
+        basis = "gaussian" if settings["basis"] == "gaussian" else "matern"  # which serves the others too
+        known, key = self._scaled(settings).spreads, (basis, hash(rows.tobytes()))
+        if key not in known:
+            known[key] = learned_spreads(self._weighted(settings, rows, 0)[0], basis, self.seed)
+        return known[key]
 
-    def _shortened(self, job: Job) -> Job:
-        """A final training far longer than the trial that was validated would overfit."""
-        if job.cool_from is None or job.unit != "seconds" or not job.done.epochs:
-            return job
-        enough = self.enough_epochs(job.settings, job.fold.train) * job.done.seconds / job.done.epochs
-        return replace(job, goal=min(job.goal, max(2 * job.cool_from, enough)))
+    def _framed(self, settings: Settings, network: nn.Module) -> TableNetwork:
+        model = deepcopy(self._scaled(settings).frame)
+        model.network = network
+        return model
+
+    def _scaled(self, settings: Settings) -> _Scaled:
+        """Trees see only the order of an input's values, so they take the transform that is cheapest."""
+        transform = settings.get("transform", "standard")
+        if transform not in self._kept:
+            frame, raw, rows = self.shape.around(nn.Identity()), self.file[self.slot], self.scaled_on
+            frame.inputs.learn(torch.from_numpy(raw[rows[:: ceil(len(rows) / SCALED_ON)]]), transform == "unskewed")
+            dtype = torch.float64 if len(raw) <= SCALED_ON else torch.float32  # exact fits need every digit
+            x = torch.empty(len(raw), self.features, dtype=dtype)
+            for first in range(0, len(raw), SCALED_ON):
+                x[first : first + SCALED_ON] = frame.inputs(torch.tensor(raw[first : first + SCALED_ON]))
+            if isinstance(self.target, Classes):
+                y = torch.eye(self.shape.outputs, dtype=torch.uint8)[self.target.numbers]
+            else:
+                _, frame.offset, frame.scale = standardised(torch.from_numpy(self.target.numbers[rows]))
+                y = (torch.tensor(self.target.numbers) - frame.offset) / frame.scale
+            self._kept[transform] = _Scaled(frame, Examples(x, y, torch.ones(len(x)), self.shape.classifies))
+        return self._kept[transform]
+
+
+def validated_rows(fold: Fold, outputs: int) -> Indices:
+    return fold.validation[:: 1 + len(fold.validation) // (1 + min(VALIDATED, VALIDATED_OUTPUTS // outputs))]

@@ -7,7 +7,7 @@ from typing import Any
 from shoal.data.video.motion import CANDIDATES
 from shoal.errors import ShoalError, unknown
 from shoal.options import Options
-from shoal.search.space import Setting, pinned
+from shoal.search.recipes import Recipe, Setting, pinned
 from shoal.swarm.space import Categorical, Integer
 
 FEATURES, LANDMARKS = "inception-bilstm", "landmarks"
@@ -42,7 +42,7 @@ class Config:
             raise ShoalError(f"--published and the settings of a backbone are for --model {FEATURES}.")
         backbone = pins.pop("backbone", INCEPTION)
         given = {name: pins.pop(name) for name in _SETTINGS if name in pins}
-        settings = pinned(_SETTINGS, given)
+        settings = pinned([Recipe("extraction", _SETTINGS)], given)[0].settings
         if ranges := [name for name in given if settings[name].free]:
             raise ShoalError(f"--set {ranges[0]} takes one value, since it is decided before the search.")
         values: dict[str, Any] = {name: settings[name].default if name in given else None for name in _SETTINGS}

@@ -18,7 +18,7 @@ from shoal.data.video.store import Source, key_of, user_cache
 from shoal.files import write_bytes
 from shoal.nets.backbone import SCRATCH, Backbone
 from shoal.progress import Progress
-from shoal.search.context import SLICE
+from shoal.search.plan import SLICE
 from shoal.tasks.video.features import Features
 from shoal.threads import on_all_cores
 from shoal.training.batches import Batches

@@ -20,9 +20,10 @@ from shoal.data.video.store import Extract, Source, extracted
 from shoal.errors import BadFile, or_problem
 from shoal.nets import BiLSTM
 from shoal.nets.preprocessing import FrameFeatures, WholeClips, in_shoulder_widths
+from shoal.nets.rocket import Rocket
 from shoal.nets.sequence import FrameClassifier, SequenceClassifier
 from shoal.tasks.model import Graph, Spec, TensorSpec
-from shoal.tasks.sequence.model import Read, SequenceModel, members_of
+from shoal.tasks.sequence.model import Read, SequenceModel
 from shoal.tasks.skeleton.model import movement_classifier
 from shoal.tasks.video.config import FEATURES, LANDMARKS
 from shoal.tasks.video.features import Features, Weights
@@ -74,7 +75,12 @@ class VideoModel(SequenceModel):
             return movement_classifier(architecture, SIGNER, classes)
         head = dict(architecture)
         features, frames, window, centring = (head.pop(name) for name in ("features", "frames", "window", "centring"))
-        return FrameClassifier(features, frames, window, centring, BiLSTM(features, classes, **head))
+        network = (
+            Rocket(features, classes, frames, head["kernels"])
+            if "kernels" in head
+            else BiLSTM(features, classes, **head)
+        )
+        return FrameClassifier(features, frames, window, centring, network)
 
     def is_input(self, path: Path) -> bool:
         return is_clip(path)
@@ -86,7 +92,7 @@ class VideoModel(SequenceModel):
         return clip_from(self.reader(self._footage(source)))
 
     def graph(self) -> Graph:
-        members, reader = members_of(self.network), self.reader
+        reader = self.reader
         focused = isinstance(reader, Landmarks) or reader.focus
         still = ", without the stillness at either end" if focused else ""
         decode = f"Decode up to {reader.frames} upright RGB frames, evenly spaced in time{still}."
@@ -96,7 +102,9 @@ class VideoModel(SequenceModel):
                 "frames", "uint8", ["batch", "frames", reader.pixels, reader.pixels, 3], "RGB", (0, 255)
             )
             before = [decode, f"{crop} them to {reader.pixels} pixels a side."]
-            return Graph(WholeClips(members, FrameFeatures(reader.weights.backbone)), [frames], self.output, before)
+            return Graph(
+                WholeClips(self.network, FrameFeatures(reader.weights.backbone)), [frames], self.output, before
+            )
         meaning = f"x, y and depth in pixels of: {', '.join(SIGNER.joints)}"
         joints = TensorSpec("joints", "float32", ["batch", "frames", len(SIGNER.joints), 3], meaning, (0, 200))
         before = [
@@ -106,7 +114,7 @@ class VideoModel(SequenceModel):
             "Put a hand that was lost at the pose's wrist, in the shape that it has in the frames around.",
         ]
         rate = TensorSpec("rate", "float32", ["batch"], "of these frames, a second", (5, 30))
-        network = WholeClips(members, partial(in_shoulder_widths, shoulders=SIGNER_SHOULDERS))
+        network = WholeClips(self.network, partial(in_shoulder_widths, shoulders=SIGNER_SHOULDERS))
         return Graph(network, [joints, rate], self.output, before)
 
     def graph_inputs(self, source: Any) -> dict[str, Any]:

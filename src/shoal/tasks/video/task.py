@@ -24,7 +24,7 @@ from shoal.tasks.contract import Explanation, Prepared, Setup
 from shoal.tasks.sequence.task import SequenceTask
 from shoal.tasks.video.config import FEATURES, LANDMARKS, Config
 from shoal.tasks.video.extraction import check_landmarks, extract_all, landmark_notes, landmark_reader
-from shoal.tasks.video.space import feature_space, landmark_space
+from shoal.tasks.video.recipes import feature_recipes, landmark_recipes
 
 if TYPE_CHECKING:
     from shoal.tasks.video.model import Reader, VideoModel
@@ -52,16 +52,16 @@ class VideoTask(SequenceTask["VideoModel"]):
         notes = []
         if by_landmarks := isinstance(reader, Landmarks):
             extracts = list(extracts)
-            notes, space = landmark_notes(self.videos, extracts), landmark_space(self.config.pins)
+            notes, recipes = landmark_notes(self.videos, extracts), landmark_recipes(self.config.pins)
         else:
-            space = feature_space(reader.frames, self.config.pins, self.options.published)
+            recipes = feature_recipes(reader.frames, self.config.pins, self.options.published)
         clips = Clips.stored((clip_from(one) or NOBODY for one in extracts), setup.cache / ARRAYS)
         reading = described(reader)
         trainer = (SignTrainer if by_landmarks else FrameTrainer)(
-            clips, self.target, {"reading": reading}, self.options.device
+            clips, self.target, self.samples.units, {"reading": reading}, self.options.device
         )
         return Prepared(
-            trainer, lambda _: space, reading, notes, backbone_tensors(reader), reading.get("finetuned", False)
+            trainer, lambda _: recipes, reading, notes, backbone_tensors(reader), reading.get("finetuned", False)
         )
 
     def explain(self, model: "VideoModel", split: Split, statistics: Statistics) -> Explanation:
@@ -86,11 +86,11 @@ class VideoTask(SequenceTask["VideoModel"]):
 
         model = setup.earlier["model"] if setup.earlier else self._route(setup.splits[-1].final, progress)
         if model == LANDMARKS:
-            landmark_space(self.config.pins)
+            landmark_recipes(self.config.pins)
             if setup.earlier:
                 return Landmarks(setup.earlier["frames"])
             return landmark_reader(self.videos, self.config.extracted, progress)
-        feature_space(1, self.config.pins, self.options.published)
+        feature_recipes(1, self.config.pins, self.options.published)
         return FeatureRoute(self.videos, self.target, self.config, self.options, setup, progress).reader()
 
     def _route(self, train: Indices, progress: Progress) -> str:

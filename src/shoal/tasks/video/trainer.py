@@ -3,11 +3,11 @@
 from typing import Any
 
 from shoal.data.video.signer import SIGNER
-from shoal.search.space import Settings
+from shoal.search.recipes import Settings
 from shoal.tasks.sequence.trainer import SequenceTrainer
 from shoal.tasks.skeleton.trainer import SkeletonTrainer
 from shoal.tasks.video.model import VideoModel
-from shoal.tasks.video.space import frame_architecture, sign_architecture
+from shoal.tasks.video.recipes import frame_architecture, sign_architecture
 
 
 class FrameTrainer(SequenceTrainer):

@@ -1,7 +1,7 @@
-"""What the swarm searches for a U-Net, and where it starts, given what the training images are like."""
+"""The recipes for masks, given what the training images are like."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from shoal.data.cache import MappedFile
 from shoal.data.segmentation.scan import Item
-from shoal.search.space import SearchSpace, Setting, Settings, pinned
+from shoal.search.recipes import Recipe, Setting, Settings, pinned, tuning
 from shoal.swarm.space import Categorical, Integer, Real
 
 SCRATCH = "none"
 # Each encoder's share of the learning rate. The first is quicker to learn large shapes, the second fine ones.
 ENCODERS = {"mobilenetv3_large_100.ra_in1k": 0.6, "resnet18.a1_in1k": 0.15}
+TUNED = ("learning_rate", "dice_weight", "flips", "jitter", "zoom")
+SCHEDULE = (*TUNED, "weight_decay", "encoder_rate")
 BLOCKS = range(1, 5)
 LAYERS = range(1, 4)
 WIDTH_UNIT = 8  # a layer's width is rounded to this, since vector units are slow on odd channel counts
@@ -42,28 +44,22 @@ def wanted_encoders(pins: Mapping[str, str], published: bool) -> list[str]:
     return [] if published or any(name.startswith("block") for name in pins) else list(ENCODERS)
 
 
-def search_space(traits: Traits, encoders: Sequence[str], pins: Mapping[str, str], published: bool) -> SearchSpace:
-    choices = [*encoders, SCRATCH]
-    training = _training(traits)
-    if published:  # the paper searches the architecture alone
-        training = {name: setting if name in pins else setting.fixed() for name, setting in training.items()}
-    settings = {"encoder": Setting(Categorical(choices), SCRATCH), **_pretrained(), **_blocks(), **training}
-    fine = traits.downscale == 1
-    starts = [
-        {
-            "encoder": name,
-            "encoder_rate": ENCODERS.get(name, 0.3),
-            "depth": 4 if fine else 5,
-            "first_stage": int(fine),
-        }
-        for name in (encoders[::-1] if fine else encoders)
+def mask_recipes(traits: Traits, encoders: Sequence[str], pins: Mapping[str, str], published: bool) -> list[Recipe]:
+    """Each encoder, the first at another resolution too, and a U-Net from scratch, whose blocks the swarm designs."""
+    training, fine = _training(traits), traits.downscale == 1
+    recipes = [_on_encoder(name, training, fine, published) for name in (encoders[::-1] if fine else encoders)]
+    usual, coarsest = training["downscale"].default, training["downscale"].nearest(2)
+    if recipes and not published and (other := 1 if usual > 1 else coarsest) != usual:
+        resolution = "finer" if other < usual else "coarser"
+        recipes.append(replace(recipes[0].with_defaults({"downscale": other}), name=f"{recipes[0].name}, {resolution}"))
+    blocks = _blocks()
+    smaller: list[Settings] = [
+        {f"block{b}_width{n}": 2 ** (b + 3) // shrink for b in BLOCKS for n in LAYERS} for shrink in (2, 4, 8)
     ]
-    smaller: list[Settings] = [{**start, "depth": depth} for depth in (5, 4, 3) for start in starts]
-    for shrink in (1, 2, 4, 8):
-        widths = {f"block{b}_width{n}": 2 ** (b + 3) // shrink for b in BLOCKS for n in LAYERS}
-        smaller.append({"encoder": SCRATCH, **widths})
     smaller.append({**smaller[-1], **{f"block{block}_layers": 1 for block in BLOCKS}})
-    return SearchSpace(pinned(settings, pins), starts[1:], smaller).with_defaults(starts[0] if starts else {})
+    tuned = () if published else TUNED  # the paper searches the architecture alone
+    settings = {"encoder": Setting.only(SCRATCH), **blocks, **tuning(training, tuned)}
+    return pinned([*recipes, Recipe("u-net", settings, smaller=smaller, schedule=SCHEDULE)], pins)
 
 
 def blocks_of(settings: Settings) -> list[list[tuple[int, int]]]:
@@ -81,23 +77,23 @@ def rounded(width: int) -> int:
     return width if width < WIDTH_UNIT else round(width / WIDTH_UNIT) * WIDTH_UNIT
 
 
-def _pretrained() -> dict[str, Setting]:
-    def applies(chosen: Settings) -> bool:
-        return bool(chosen["encoder"] != SCRATCH)
-
-    return {
-        "depth": Setting(Integer(3, 5), 4, applies),
-        "first_stage": Setting(Integer(0, 1), 0, applies),
-        "decoder_width": Setting(Integer(8, 48, log=True), 16, applies, limits=(4, 256)),
-        "encoder_rate": Setting(Real(0.1, 1.0, log=True), 0.5, applies, limits=(0.0, 1.0)),
+def _on_encoder(name: str, training: Mapping[str, Setting], fine: bool, published: bool) -> Recipe:
+    settings = {
+        "encoder": Setting.only(name),
+        "depth": Setting(Integer(3, 5), 4 if fine else 5, tuned=published),
+        "first_stage": Setting(Integer(0, 1), int(fine), tuned=published),
+        "decoder_width": Setting(Integer(8, 48, log=True), 16, limits=(4, 256)),
+        "encoder_rate": Setting(Real(0.1, 1.0, log=True), ENCODERS.get(name, 0.3), limits=(0.0, 1.0)),
+        **tuning(training, () if published else TUNED),
     }
+    return Recipe(name, settings, smaller=[{"depth": 4}, {"depth": 3}], schedule=SCHEDULE)
 
 
 def _blocks() -> dict[str, Setting]:
     settings = {}
     for block in BLOCKS:
         count = f"block{block}_layers"
-        settings[count] = Setting(Integer(1, 3), 2, lambda chosen: chosen["encoder"] == SCRATCH)
+        settings[count] = Setting(Integer(1, 3), 2)
         for layer in LAYERS:
 
             def exists(chosen: Settings, count: str = count, layer: int = layer) -> bool:
