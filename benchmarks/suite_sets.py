@@ -64,7 +64,7 @@ def split_table(name):
     is_test = np.arange(len(rows)) % 5 == 4
     inputs = pd.util.hash_pandas_object(rows.drop(columns=list(chosen.targets)), index=False)
     is_copy = is_test & inputs.isin(inputs[~is_test])
-    return rows.assign(split=np.where(is_test, "test", "train"))[~is_copy]
+    return rows.join(pd.Series(np.where(is_test, "test", "train"), name="split"))[~is_copy]
 
 
 def arguments(name, folder):

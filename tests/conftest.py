@@ -66,6 +66,7 @@ def trained(tmp_path_factory):
 NETWORKS = {
     "unet": ("segmentation", {"encoder": "none", "zoom": 0.2}),
     "sbgc-lstm": ("skeleton", {"mirror": True, "head": "fuzzy"}),
+    "bilstm on joints": ("skeleton", {"family": "bilstm"}),
     "bilstm": ("video", {"backbone": "scratch", "pixels": 32}),
     "wavelet": ("table", {"family": "wavelet"}),
     "columns": ("table", {"family": "sbgc-lstm"}),
@@ -83,4 +84,4 @@ def prepared(request, tmp_path_factory):
         found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress()),
         found.splits[0].folds[0],
     )
-    return ready.trainer, ready.space(fold.train).defaults(), fold
+    return ready.trainer, ready.recipes(fold.train)[0].defaults(), fold

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from shoal.data.split import Fold
-from shoal.search.contract import Job, Member, Work
+from shoal.search.contract import Job, Member
+from shoal.tasks.segmentation.trainer import UNetTrainer
 from shoal.training.loop import seeded
 
 
@@ -22,20 +23,23 @@ def test_its_loss_reaches_every_weight_and_falls(prepared):
             losses[-1].backward()
             optimizer.step()
     unreached = [name for name, weight in spec.network.named_parameters() if weight.grad is None]
-    has_one_step = settings.get("family") == "sbgc-lstm"  # on a table's row, so no state is carried over
+    has_one_step = "graph_width" in settings  # on a table's row, so no state is carried over
     assert all(has_one_step and "from_state" in name for name in unreached)
     assert all(weight.isfinite().all() for weight in weights)
     assert losses[-1] < losses[0]
 
 
-def test_its_checkpoint_answers_alike_in_a_worker_in_an_ensemble_and_in_any_batch(prepared):
+def test_its_checkpoint_answers_alike_in_a_worker_and_in_any_batch(prepared):
     trainer, settings, fold = prepared
-    outcome = trainer.advance(Job(settings, 0, fold, None, Work(), "epochs", 0.2))
-    worker, member = pickle.loads(pickle.dumps(trainer)), Member(settings, outcome.checkpoint)
-    alone = worker.assess([member, member], Fold(fold.train, fold.validation[-1:]))
-    for field in alone.dtype.names:
-        expected = outcome.statistics[field][-1:]
-        np.testing.assert_allclose(alone[field], expected, atol=1e-5 + 0.01 * expected.sum() * (expected.ndim > 1))
+    outcome = trainer.advance(Job(settings, 0, [fold], "epochs", 0.2))
+    worker, members = pickle.loads(pickle.dumps(trainer)), [Member(settings, outcome.checkpoint, w) for w in (0.3, 0.7)]
+    ensemble = worker.hardware.place(worker.ensemble(members))
+    again = worker.validate(ensemble.members[1], fold)
+    np.testing.assert_array_equal(again["truth"], outcome.predictions["truth"])
+    np.testing.assert_allclose(again["outputs"], outcome.predictions["outputs"], atol=0.01)
+    if not isinstance(worker, UNetTrainer):  # whose sample of pixels depends on the fold
+        alone = worker.validate(ensemble.members[0], Fold(fold.train, fold.validation[-1:]))
+        np.testing.assert_allclose(alone["outputs"], outcome.predictions["outputs"][-1:], atol=1e-5)
 
 
 def test_its_size_counts_its_weights(prepared):

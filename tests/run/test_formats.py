@@ -33,13 +33,18 @@ def test_its_model_keeps_its_answers_and_its_report_can_be_rebuilt(name, tmp_pat
     assert shoal.evaluate(home / "run", home / "data", quiet=True)["test_without_copies"] is not None
 
 
-def test_it_is_finished_and_goes_on_with_the_split_that_it_began_with(name, tmp_path):
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_fit_gives_its_result_or_says_that_it_cannot_go_on_and_touches_nothing(name, tmp_path, is_finished):
+    def contents():
+        return {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+
     home = saved_in_format_1(name, tmp_path)
     run, options = home / "run", {**read(home / "expected.json")["options"], "quiet": True}
-    before, evidence = read(run / "metrics.json"), read(run / "evidence.json")
-    tested = pd.read_csv(run / "test_predictions.csv").iloc[:, 0].tolist()
-    assert shoal.fit(home / "data", out=run, **options).metrics == before
-    assert read(run / "evidence.json") == evidence
-    assert shoal.fit(home / "data", out=run, **{**options, "trials": options["trials"] + 1}).metrics["finishes"] == 2
-    assert pd.read_csv(run / "test_predictions.csv").iloc[:, 0].tolist() == tested
-    assert not list(run.glob("*.edited*"))
+    if not is_finished:
+        (run / "metrics.json").unlink()
+    before = contents()
+    if is_finished:
+        assert shoal.fit(home / "data", out=run, **options).metrics == read(run / "metrics.json")
+    with pytest.raises(shoal.ShoalError, match=r"Shoal 0\.3\.0, whose search can't be trained further"):
+        shoal.fit(home / "data", out=run, **{**options, "trials": options["trials"] + is_finished})
+    assert contents() == before

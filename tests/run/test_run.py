@@ -110,7 +110,7 @@ def test_a_budget_gone_before_training_gets_its_reason_and_can_be_raised(data, t
 def test_an_epoch_longer_than_the_budget_is_cut_short(data, tmp_path, monkeypatch):
     monkeypatch.setattr("shoal.tasks.segmentation.trainer.UNetTrainer.steps_per_epoch", lambda *_: 10**9)
     run = shoal.fit(data, out=tmp_path / "run", time=4, set=QUICK["set"], quiet=True)
-    assert read_trials(run.path / "study.db")[0].user_attrs["progress"][0]["epochs"] < 1e-3
+    assert read_trials(run.path / "study.db")[0].user_attrs["trial"]["saved"]["epochs"] < 1e-3
     assert shoal.load(run).predict(scene(0)[0]).shape == (32, 32)
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from shoal.search.contract import Job, Member, Work
+from shoal.search.contract import Job, Member
 from shoal.training.hardware import Hardware
 
 
@@ -54,7 +54,6 @@ def test_no_step_makes_the_host_wait(prepared, fits, monkeypatch):
 def test_what_a_gpu_trains_answers_the_same_on_the_cpu(prepared):
     trainer, settings, fold = prepared
     gpu = moved(trainer, replace(Hardware.choose("cuda"), bf16=trainer.hardware.bf16))
-    outcome = gpu.advance(Job(settings, 0, fold, None, Work(), "epochs", 5))
-    on_cpu = trainer.assess([Member(settings, outcome.checkpoint)], fold)
-    for field in on_cpu.dtype.names:
-        assert np.abs(on_cpu[field] - outcome.statistics[field]).sum() <= 0.05 * np.abs(on_cpu[field]).sum()
+    outcome = gpu.advance(Job(settings, 0, [fold], "epochs", 5))
+    on_cpu = trainer.validate(trainer.ensemble([Member(settings, outcome.checkpoint)]).members[0], fold)
+    assert np.abs(on_cpu["outputs"] - outcome.predictions["outputs"]).mean() < 0.01

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn
@@ -53,3 +55,9 @@ def test_the_callers_random_state_is_left_alone():
 def test_a_device_that_is_not_there_is_refused(name):
     with pytest.raises(ShoalError, match="not available"):
         Hardware.choose(name)
+
+
+def test_a_checkpoint_trains_on_under_the_settings_that_inherit_it():
+    decayed = replace(line_fitting(), weight_decay=20.0)
+    weights = [averaged_weights(train(40, train(20), spec))["0.weight"].norm() for spec in (line_fitting(), decayed)]
+    assert weights[1] < weights[0] / 2

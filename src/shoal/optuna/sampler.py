@@ -44,6 +44,7 @@ class SwarmSampler(BaseSampler):
         surrogate: False gives the plain swarm, whose antennae and prey probes are trials of their own.
         start: Parameters for the first trial. The other members begin near them.
         horizon: About how many trials there will be. The swarm's steps shrink over that many.
+        boldness: The surrogate's taste for the unknown, in standard deviations. A pruner makes a bad guess cheap.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class SwarmSampler(BaseSampler):
         surrogate: bool = True,
         start: Mapping[str, Any] | None = None,
         horizon: int = 200,
+        boldness: float = 3.5,
     ) -> None:
         swarm_named(swarm)(1, population=population, horizon=horizon)  # refuse bad arguments now
         self.swarm = swarm
@@ -63,6 +65,7 @@ class SwarmSampler(BaseSampler):
         self.surrogate = surrogate
         self.start = dict(start or {})
         self.horizon = horizon
+        self.boldness = boldness
         self._encoded: tuple[dict[str, BaseDistribution], dict[tuple[Any, ...], Floats]] = ({}, {})
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
@@ -126,7 +129,7 @@ class SwarmSampler(BaseSampler):
         for trial, point, loss in zip(trials, points, expected, strict=True):
             swarm.place(trial.number % self.population, point, loss)
         moves = self._moves(swarm, number % self.population, surrogate, cube)
-        return _most_promising(moves, tried, surrogate, rng)
+        return _most_promising(moves, tried, surrogate, self.boldness, rng)
 
     def _moves(self, swarm: Swarm, member: int, surrogate: Surrogate, cube: Cube) -> Floats:
         return swarm.moves(member, MOVES, lambda probes: surrogate.mean(cube.snapped(probes)))
@@ -149,11 +152,11 @@ class SwarmSampler(BaseSampler):
         return np.random.default_rng([self.seed, *keys])
 
 
-def _most_promising(moves: Floats, tried: Tried, surrogate: Surrogate, rng: np.random.Generator) -> Floats:
+def _most_promising(moves: Floats, tried: Tried, surrogate: Surrogate, boldness: float, rng: np.random.Generator) -> Floats:
     """The best untried point among the moves, after a few rounds of jitter around the leaders."""
     for _ in range(REFINEMENTS):
         moves = tried.settled(np.vstack([moves, _jittered(moves, tried.cube, rng)]))
-        bounds = surrogate.optimistic(moves)
+        bounds = surrogate.optimistic(moves, boldness)
         bounds[[move in tried for move in moves]] = np.inf
         moves = moves[bounds.argsort(kind="stable")[:4]].repeat(24, axis=0)
     best: Floats = moves[0]

@@ -12,7 +12,6 @@ from scipy.optimize import minimize
 from shoal.swarm.base import Floats
 
 MOST_OBSERVATIONS = 200
-BOLDNESS = 3.5  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -57,12 +56,12 @@ class Surrogate:
         """The expected final loss, as a standard score."""
         return self._kernel(_at_the_end(points)) @ self._alpha
 
-    def optimistic(self, points: Floats) -> Floats:
-        """A lower confidence bound. It is a bold one, since a pruner makes a bad guess cheap."""
+    def optimistic(self, points: Floats, boldness: float) -> Floats:
+        """A lower confidence bound, that many standard deviations under the mean."""
         cross = self._kernel(_at_the_end(points))
         explained = solve_triangular(self._factor, cross.T, lower=True, check_finite=False)
         deviation = np.sqrt(np.maximum(self._variance - (explained**2).sum(axis=0), 0.0))
-        bound: Floats = cross @ self._alpha - BOLDNESS * deviation
+        bound: Floats = cross @ self._alpha - boldness * deviation
         return bound
 
     def _kernel(self, inputs: Floats) -> Floats:

@@ -15,7 +15,7 @@ from shoal.search.plan import REFIT, SLICE, Cost, Plan, make_plan
 from shoal.search.proposer import Proposer, shrunk, trials_to_move
 from shoal.search.recipes import Recipe
 from shoal.search.scheduler import Scheduler
-from shoal.search.selection import blended, select
+from shoal.search.selection import Selector, blended
 from shoal.search.trials import Selection, Stage, Trial, candidates, latest_selection, stages
 
 VALIDATED = 3000  # samples, from which more folds tell little more
@@ -175,7 +175,8 @@ class Coordinator:
         if contenders and (trial.number in contenders or (latest and trial.number in latest.trials)):
             predictions = {number: self.store.predictions(one) for number, one in contenders.items()}
             most = self.store.plan.members if self.store.plan else 1
-            weights = select(predictions, context.objective, most, fits)
+            tuned = {number: one.tuned for number, one in contenders.items()}
+            weights = Selector(predictions, tuned, context.objective).select(most, fits)
             blend, folds = blended(predictions, weights), min(contenders[number].folds for number in weights)
             scores = context.objective.loss(blend), context.objective.score(blend)
             order = latest.order + 1 if latest else 0

@@ -22,6 +22,7 @@ from shoal.swarm.space import Categorical, value_at
 
 POPULATION = 4  # few, since a recipe may get ten trials
 HORIZON = 60
+BOLDNESS = 0.7  # little: defaults are good, and an ensemble has no use for a poor trial from a corner of the space
 PUBLISHED_MOVES = 3  # of the whole swarm
 REMEMBERED = 100  # of the latest trials, and of the best, that guide a move
 PULLS = (0.0, 0.3, 0.6, 0.9)  # of the way back to the defaults
@@ -113,6 +114,7 @@ class Proposer:
             surrogate=self.guided,
             start=start,
             horizon=HORIZON,
+            boldness=BOLDNESS,
         )
 
 

@@ -68,7 +68,9 @@ class Scheduler:
         if leader and inherits:
             moved = leader.settings | {name: value for name, value in trial.settings.items() if name in recipe.schedule}
             trial = replace(trial, settings=moved, lineage=leader.lineage, inherited=leader.saved, saved=leader.saved)
-        context.store.study.add(trial, distributions(recipe, trial.settings))
+        tuned = distributions(recipe, trial.settings)
+        trial = replace(trial, tuned=len(tuned) if len(peers) > len(recipe.variants) else 0)
+        context.store.study.add(trial, tuned)
         return trial
 
     def _inherits(self, recipe: Recipe, peers: list[Trial], leader: Trial) -> bool:

@@ -1,6 +1,11 @@
-"""Greedy ensemble selection on out-of-fold predictions (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004)."""
+"""Greedy ensemble selection on out-of-fold predictions (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004).
+
+Whatever is fitted to the validation rows flatters its loss on them, which matters where they are few. So, as in
+Akaike's final prediction error, a loss counts as loss (1 + k / rows), with k the members and their tuned settings.
+"""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,17 +17,45 @@ Weights = dict[int, float]  # by trial
 PICKS = 20  # with replacement, so weights are twentieths
 
 
-def select(
-    predictions: Mapping[int, Predictions], objective: Objective, most: int, fits: Callable[[Collection[int]], bool]
-) -> Weights:
-    """At most `most` members, the heaviest first. The lightest is dropped until they `fit`, but one always stays."""
-    while True:
-        weights = _by_coverage(predictions, objective)
+@dataclass(frozen=True)
+class Selector:
+    predictions: Mapping[int, Predictions]
+    tuned: Mapping[int, int]  # the number of each trial's settings that a swarm chose
+    objective: Objective
+
+    def select(self, most: int, fits: Callable[[Collection[int]], bool]) -> Weights:
+        """At most `most` members, the heaviest first. The lightest is dropped until they `fit`, but one stays."""
+        if most == 1:
+            rows = min(map(len, self.predictions.values()))
+            return {min(self.predictions, key=lambda number: self.objective.loss(self.predictions[number][:rows])): 1.0}
+        weights = self._by_coverage()
         ranked = sorted(weights, key=lambda number: -weights[number])
         if len(ranked) == 1 or (len(ranked) <= most and fits(ranked)):
             return {number: weights[number] for number in ranked}
-        kept = ranked[: min(most, len(ranked) - 1)] if most > 1 else [_best(predictions, objective)]
-        predictions = {number: predictions[number] for number in kept}
+        kept = {number: self.predictions[number] for number in ranked[: min(most, len(ranked) - 1)]}
+        return replace(self, predictions=kept).select(most, fits)
+
+    def _by_coverage(self) -> Weights:
+        """Trials with the most folds are blended first. That blend then stands as one beside those with fewer."""
+        weights: Weights = {}
+        for rows in sorted(set(map(len, self.predictions.values())), reverse=True):
+            options = [weights] if weights else []
+            options += [{number: 1.0} for number, own in self.predictions.items() if len(own) == rows]
+            pairs = zip(options, self._greedy(options, rows), strict=True)
+            weights = {number: share * weight for option, share in pairs for number, weight in option.items() if share}
+        return weights
+
+    def _greedy(self, options: list[Weights], rows: int) -> list[float]:
+        blends = [blended(self.predictions, option, rows) for option in options]
+        outputs = np.stack([blend["outputs"] for blend in blends])
+        tuned = np.array([sum(weight * self.tuned[number] for number, weight in one.items()) for one in options])
+        total, counts = np.zeros_like(outputs[0]), np.zeros(len(options))
+        for picks in range(1, (PICKS if len(options) > 1 else 1) + 1):
+            fitted = np.count_nonzero(counts) + (counts == 0) + (counts @ tuned + tuned) / picks
+            best = (self.objective.losses(blends[0], (total + outputs) / picks) * (1 + fitted / rows)).argmin()
+            total += outputs[best]
+            counts[best] += 1
+        return list(map(float, counts / counts.sum()))
 
 
 def blended(predictions: Mapping[int, Predictions], weights: Weights, rows: int | None = None) -> Predictions:
@@ -31,30 +64,3 @@ def blended(predictions: Mapping[int, Predictions], weights: Weights, rows: int 
     blend = predictions[next(iter(weights))][:rows].copy()
     blend["outputs"] = sum(weight * predictions[number]["outputs"][:rows] for number, weight in weights.items())
     return blend
-
-
-def _best(predictions: Mapping[int, Predictions], objective: Objective) -> int:
-    rows = min(map(len, predictions.values()))
-    return min(predictions, key=lambda number: objective.loss(predictions[number][:rows]))
-
-
-def _by_coverage(predictions: Mapping[int, Predictions], objective: Objective) -> Weights:
-    """Trials with the most folds are blended first. That blend then stands as one beside those with fewer."""
-    weights: Weights = {}
-    for rows in sorted(set(map(len, predictions.values())), reverse=True):
-        options = [weights] if weights else []
-        options += [{number: 1.0} for number, own in predictions.items() if len(own) == rows]
-        shares = _greedy([blended(predictions, option, rows) for option in options], objective)
-        pairs = zip(options, shares, strict=True)
-        weights = {number: share * weight for option, share in pairs for number, weight in option.items() if share}
-    return weights
-
-
-def _greedy(options: list[Predictions], objective: Objective) -> list[float]:
-    outputs = np.stack([option["outputs"] for option in options])
-    total, counts = np.zeros_like(outputs[0]), np.zeros(len(options))
-    for picks in range(1, (PICKS if len(options) > 1 else 1) + 1):
-        best = objective.losses(options[0], (total + outputs) / picks).argmin()
-        total += outputs[best]
-        counts[best] += 1
-    return list(map(float, counts / counts.sum()))

@@ -49,6 +49,7 @@ class Trial:
     seed: int
     generation: int
     lineage: int  # the trial that began the training which this one goes on with
+    tuned: int = 0  # how many of its settings a swarm chose
     inherited: Saved = field(default_factory=Saved)
     saved: Saved = field(default_factory=Saved)  # on the first fold
     state: Literal["running", "complete", "pruned", "failed"] = "running"
