@@ -91,10 +91,9 @@ def step():
             inspection.task.prepare(Setup(None, inspection.splits, inspection.splits[0], Path(), Path()), Progress()),
             inspection.splits[0].final,
         )
-        space = prepared.space(train)
-        networks = [{}, *space.rivals, {"encoder": "none"}]
-        for side, changes in [(side, changes) for side in (128, 256) for changes in networks]:
-            settings = space.with_defaults({**changes, "crop": side, "downscale": 256 // side}).defaults()
+        networks = [recipe for recipe in prepared.recipes(train) if "," not in recipe.name]
+        for side, recipe in [(side, recipe) for side in (128, 256) for recipe in networks]:
+            settings = recipe.with_defaults({"crop": side, "downscale": 256 // side}).defaults()
             count = 8 if side == 128 else 2
             plain = prepared.trainer.network(settings).network
             for module in plain.modules():

@@ -32,7 +32,7 @@ def prepared(data, home, **options):
         found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress()),
         found.splits[0].folds[0].train,
     )
-    return ready.trainer, ready.space(train).defaults(), train
+    return ready.trainer, ready.recipes(train)[0].defaults(), train
 
 
 def stepper(spec, device):

@@ -11,18 +11,19 @@ import time
 from pathlib import Path
 
 from harness import DATA, record
-from shoal.search.checkpoints import Checkpoints
 
 import shoal
 from shoal.search.proposer import Proposer
-from shoal.search.study import Ledger, read_trials
-from shoal.search.trials import Trials
+from shoal.search.selection import Selector
+from shoal.search.store import Store
+from shoal.search.study import Study, read_trials
 
 TILES = DATA / "ombria_s2"
 BOOKKEEPING = {
-    "asking": [(Proposer, "propose"), (Ledger, "draft")],
-    "telling": [(Ledger, name) for name in ("__init__", "enter", "note", "note_trial", "report", "end")],
-    "storing": [(Checkpoints, "save"), (Checkpoints, "read"), (Trials, "tidy")],
+    "asking": [(Proposer, "propose")],
+    "telling": [(Study, name) for name in ("__init__", "add", "save", "note")],
+    "selecting": [(Selector, "select")],
+    "storing": [(Store, name) for name in ("save_checkpoint", "checkpoint", "save_predictions", "predictions", "tidy")],
 }
 
 
@@ -50,9 +51,9 @@ def overhead(seconds=60):
 def throughput(workers, threads, trials=40):
     """Trials of one size, one epoch each, timed with the workers' start-up and from the fourth trial on."""
     pins = {"encoder": "mobilenetv3_large_100.ra_in1k", "depth": 5, "first_stage": 0, "decoder_width": 16}
-    pins |= {"downscale": 2, "crop": 128, "batch_size": 8, "zoom": 0}
+    pins |= {"downscale": 2, "crop": 128, "batch_size": 8, "zoom": 0, "learning_rate": "0.001..0.01"}
     with tempfile.TemporaryDirectory() as folder:
-        words = ["fit", TILES, "--out", folder, "--trials", trials, "--epochs", 1, "--workers", workers]
+        words = ["fit", TILES, "--out", folder, "--trials", trials, "--epochs", 1, "--workers", workers, "--published"]
         words += [f"--set={name}={value}" for name, value in pins.items()]
         env = {**os.environ, "OMP_NUM_THREADS": str(threads)}
         subprocess.run([sys.executable, "-m", "shoal", *map(str, words)], env=env, check=True, capture_output=True)

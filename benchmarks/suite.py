@@ -3,8 +3,8 @@
     python benchmarks/suite.py run SETS SECONDS WAYS      # SETS: names, or all, nine, a kind or a half
     python benchmarks/suite.py ratio WAY:SECONDS WAY:SECONDS [SETS]
 
-An error is the RMSE or the log loss for a table, 1 - accuracy without copies, or 1 - mean IoU. Shoal's seconds cover the
-whole command. `ratio` compares the latest results in results/suite.jsonl.
+An error is the RMSE or the log loss for a table, 1 - accuracy without copies, or 1 - mean IoU. Shoal's seconds cover
+the whole command. `ratio` compares the latest results in results/suite.jsonl.
 """
 
 import json
@@ -47,7 +47,10 @@ def fit(name, seconds, options):
         figures = {"seconds": took, "gigabytes": gigabytes, "trials": metrics["trials"], "members": members}
         figures["prediction_ms"] = round(1000 * metrics["prediction_seconds"], 3)
         if SETS[name].kind != "table":
-            return {"error": 1 - (metrics["test_without_copies"] or metrics["test"][metrics["metric"]]), **figures}, None
+            return {
+                "error": 1 - (metrics["test_without_copies"] or metrics["test"][metrics["metric"]]),
+                **figures,
+            }, None
         model, rows = shoal.load(Path(folder, "run")), split_table(name).query("split == 'test'")
     with warnings.catch_warnings(action="ignore"):  # about categories that training lacked
         answers = (model.predict_proba if SETS[name].classifies else model.predict)(rows)
@@ -78,11 +81,15 @@ def ratio(first, second, sets="all"):
     ratios = {name: errors[name, first] / errors[name, second] for name in both}
     for name, value in ratios.items():
         print(f"{name:14}{SETS[name].half:10}{errors[name, first]:12.4g}{errors[name, second]:12.4g}{value:8.3f}")
-    parts = [*dict.fromkeys(one.half for one in SETS.values()), *dict.fromkeys(one.kind for one in SETS.values()), "all"]
+    parts = [
+        *dict.fromkeys(one.half for one in SETS.values()),
+        *dict.fromkeys(one.kind for one in SETS.values()),
+        "all",
+    ]
     for part in parts:
         if own := [ratios[name] for name in named(part) if name in ratios]:
-            ahead = sum(value < 1 for value in own)
-            print(f"{part}: geometric mean {geometric_mean(own):.3f}, median {median(own):.3f}, ahead on {ahead} of {len(own)}")
+            ahead = f"ahead on {sum(value < 1 for value in own)} of {len(own)}"
+            print(f"{part}: geometric mean {geometric_mean(own):.3f}, median {median(own):.3f}, {ahead}")
 
 
 if __name__ == "__main__":

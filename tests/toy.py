@@ -60,7 +60,9 @@ class Toy:
         reached, rows = job.solves or done.epochs >= job.goal - 1e-9, np.concatenate([f.validation for f in job.folds])
         errors = self.errors(job.settings, done.epochs)[rows, None]
         predictions = TARGET.predictions(rows, errors) if reached and len(rows) else None
-        return Outcome(json.dumps(done.epochs).encode(), done, reached, predictions, 0.0, seconds if job.solves else 1.0)
+        return Outcome(
+            json.dumps(done.epochs).encode(), done, reached, predictions, 0.0, seconds if job.solves else 1.0
+        )
 
     def errors(self, settings, epochs):
         own = np.random.default_rng(zlib.crc32(repr(settings).encode())).standard_normal(60)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from shoal.tasks.model import Model
 
 Location = str | PathLike[str]
-Source: TypeAlias = "Location | DataFrame"
+type Source = "Location | DataFrame"
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def fit_since(started: float, data: Data, out: Path | None, options: Options, qu
     return run
 
 
-def load(run: Location, device: str | None = None) -> "Model":
+def load(run: Location, device: str | None = None) -> Model:
     """The model of a run folder, ready to `predict`."""
     return load_model(Path(run), device)
 

@@ -2,10 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 
 class ShoalError(ValueError):
@@ -16,7 +12,7 @@ class BadFile(ShoalError):
     """One file is at fault; `--skip-bad` can go on without it."""
 
 
-def or_problem(read: Callable[[Item], Answer]) -> Callable[[Item], Answer | BadFile]:
+def or_problem[Item, Answer](read: Callable[[Item], Answer]) -> Callable[[Item], Answer | BadFile]:
     """`read`, but it returns a file's fault, so that all faults can be named in one message."""
 
     def attempt(item: Item) -> Answer | BadFile:

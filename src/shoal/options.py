@@ -54,7 +54,7 @@ def _parse_count(given: str | float) -> int:
     text = str(given).lower().strip()
     try:
         return int(float(text.rstrip("km")) * {"k": 1e3, "m": 1e6}.get(text[-1:], 1))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ShoalError(f"--max-params {given!r} is not a count. Write it like 500000, 500k or 2M.") from None
 
 
@@ -189,7 +189,7 @@ class Options:
     ray: str | None = _hardware("Train on a running Ray cluster.", "ADDRESS")
 
     @classmethod
-    def parse(cls, **given: Any) -> "Options":
+    def parse(cls, **given: Any) -> Options:
         """Options from what a user typed or passed, such as `time="5m"` and `set=["width=16"]`."""
         if strangers := [name for name in given if name not in DECLARED]:
             raise unknown("option", strangers[0], list(DECLARED))

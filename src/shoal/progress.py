@@ -6,15 +6,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from shoal import clock
 from shoal.errors import ShoalError
 
 PLAIN_INTERVAL = 10.0
 TELLING = 1.5  # seconds of a step, after which its pace is believed
-
-Item = TypeVar("Item")
 
 
 class Progress:
@@ -35,7 +32,7 @@ class Progress:
         self.spent()
         self.phase, self.detail = phase, detail
 
-    def paced(self, results: Iterable[Item], total: int, what: str, passes: float = 1.0) -> Iterator[Item]:
+    def paced[Item](self, results: Iterable[Item], total: int, what: str, passes: float = 1.0) -> Iterator[Item]:
         """Counts off files as they are read, and stops as soon as their pace shows that the budget can't hold them.
 
         `passes` is how many times as long as this step the reading that is still to come takes, this step included.

@@ -2,10 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 
 def cores() -> int:
@@ -14,7 +10,7 @@ def cores() -> int:
     return int(cpu_count(only_physical_cores=True))
 
 
-def on_all_cores(work: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
+def on_all_cores[Item, Answer](work: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
     """In order. If the caller stops early, what has not begun is dropped."""
     if len(items) < 2:
         yield from map(work, items)

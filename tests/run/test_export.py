@@ -22,7 +22,7 @@ from shoal.tasks.video.config import INCEPTION
 from shoal.tasks.video.demo import gesture
 from shoal.tasks.video.features import Features, Weights
 from shoal.tasks.video.model import VideoModel, backbone_tensors, clip_from, described
-from shoal.tasks.video.recipes import feature_space, frame_architecture, landmark_space, sign_architecture
+from shoal.tasks.video.recipes import feature_recipes, frame_architecture, landmark_recipes, sign_architecture
 from shoal.training.hardware import Hardware
 
 pytestmark = pytest.mark.slow
@@ -41,6 +41,7 @@ def staged(spec, networks, folder, **tensors):
 
 def joined(models, folder):
     spec = {**models[0].spec, "members": [model.spec["members"][0] for model in models]}
+    spec["weights"] = [2 * place / len(models) / (len(models) + 1) for place in range(1, len(models) + 1)]
     return staged(spec, [model.network.members[0] for model in models], folder)
 
 
@@ -94,14 +95,15 @@ def test_an_ensemble_of_pretrained_encoders(pretrained, tmp_path):
     holds(run, inputs, both.network(torch.from_numpy(inputs["pixels"])).detach().numpy())
 
 
-@pytest.mark.parametrize("published", [False, True])
-def test_sbgc_lstm_takes_raw_joints_in_any_units(tmp_path, published, monkeypatch):
+@pytest.mark.parametrize(
+    "options", [None, {"published": True, "set": {"width": 16, "frames": 8}}, {"model": "ridge"}], ids=str
+)
+def test_a_skeleton_model_takes_raw_joints_in_any_units(tmp_path, options, monkeypatch):
     monkeypatch.setattr("shoal.tasks.sequence.trainer.RULES_AT_STEP", 2)
     run = fixture("skeleton", tmp_path)
-    if published:
+    if options:
         write_walks(tmp_path / "data")
-        options = {"trials": 1, "epochs": 3, "set": {"width": 16, "frames": 8}, "quiet": True}
-        run = shoal.fit(tmp_path / "data", out=tmp_path / "run", published=True, **options)
+        run = shoal.fit(tmp_path / "data", out=tmp_path / "run", trials=1, epochs=3, quiet=True, **options)
     raw = np.array([1000 * walk(gait, RNG)[:50] + 77 for gait in ("normal", "slow", "limp_left")], dtype=np.float32)
     model = shoal.load(run)
     session = holds(run, {"joints": raw}, model.predict_proba(raw))
@@ -125,15 +127,16 @@ def test_the_tiny_backbone_through_the_command_line(tmp_path):
 def test_inception_and_its_bilstm(pretrained, tmp_path, published):
     reader = Features(Weights.pretrained(INCEPTION, not published, CPU), 4, 112)
     clips = [np.array(gesture(name, RNG)) for name in ("raise", "wave")]
-    member = frame_architecture(feature_space(4, {}, published).defaults(), 2048 if published else 2320)
-    model = shoal.load(run := untrained([member], reader, tmp_path))
+    recipes = feature_recipes(4, {}, published)[:2]
+    members = [frame_architecture(recipe.defaults(), 2048 if published else 2320) for recipe in recipes]
+    model = shoal.load(run := untrained(members, reader, tmp_path))
     model.reader.weights.hardware = CPU
     holds(run, inputs_of(model, clips), model.predict_proba(clips))
 
 
-def test_both_networks_on_landmarks(tmp_path, monkeypatch):
-    space = landmark_space({"frames": "8", "graph_width": "16"})
-    members = [sign_architecture(space.with_defaults({"family": name}).defaults()) for name in ("bilstm", "sbgc-lstm")]
+def test_every_family_on_landmarks(tmp_path, monkeypatch):
+    recipes = (recipe for recipe in landmark_recipes({"frames": "8"}) if " " not in recipe.name)
+    members = [sign_architecture(recipe.defaults() | {"graph_width": 16}) for recipe in recipes]
     model = shoal.load(run := untrained(members, Landmarks(8), tmp_path))
     monkeypatch.setattr(VideoModel, "clip_of", lambda _, name: clip_from(found[name]))
     found = {name: {"joints": RNG.uniform(0, 200, (9, 75, 3)), "rate": 10} for name in "xyz"}
@@ -142,10 +145,11 @@ def test_both_networks_on_landmarks(tmp_path, monkeypatch):
     holds(run, inputs, model.predict_proba(list(found)))
 
 
-def test_an_ensemble_of_all_three_table_networks(tmp_path):
+def test_an_ensemble_of_every_table_recipe(tmp_path):
     data = saved_in_format_1("table", tmp_path) / "data"
     options = {"target": "strength", "trials": 1, "epochs": 2, "quiet": True}
-    runs = [shoal.fit(data, out=tmp_path / name, model=name, **options) for name in ("wavelet", "sbgc-lstm")]
+    names = ("wavelet", "sbgc-lstm", "trees", "linear", "quadratic")
+    runs = [shoal.fit(data, out=tmp_path / name, model=name, **options) for name in names]
     run = joined([shoal.load(one) for one in (*runs, data.parent / "run")], tmp_path)
     rows = pd.DataFrame(
         {"age": [3, 40, None], "noise": [None, 1, 0], "day": "2021-05-17", "site": ["East", "south", ""]}

@@ -20,7 +20,7 @@ from shoal.data.cache import MappedFile, remove_cache
 from shoal.outputs import new_output
 from shoal.progress import Progress
 from shoal.run import pipeline
-from shoal.search.study import Ledger
+from shoal.search.store import opened
 
 ROWS = pd.DataFrame(np.random.default_rng(0).uniform(0, 10, (60, 2)), columns=["a", "b"]).eval("y = 10 * a + b")
 
@@ -34,9 +34,8 @@ def weights(run):
 
 
 def final_epochs(run):
-    ledger = Ledger(Path(run, "study.db"), True)
-    ledger.close()
-    return min(member["saved"]["epochs"] for member in ledger.notes["final"]["members"])
+    with opened(Path(run), True) as store:
+        return min(member.saved.epochs for member in store.final.members)
 
 
 @pytest.fixture

@@ -5,7 +5,12 @@ from hypothesis import strategies as st
 
 from shoal.search.plan import Budget, Cost, Plan, make_plan
 
-COSTS = {"line": Cost(True, 1, 0.1), "rbf": Cost(True, 1, 4.0), "net": Cost(False, 50, 100.0), "big": Cost(False, 50, 400.0)}
+COSTS = {
+    "line": Cost(True, 1, 0.1),
+    "rbf": Cost(True, 1, 4.0),
+    "net": Cost(False, 50, 100.0),
+    "big": Cost(False, 50, 400.0),
+}
 
 
 def planned(seconds, workers=1):

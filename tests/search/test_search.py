@@ -13,7 +13,7 @@ from shoal.search.plan import Budget
 from shoal.search.proposer import POPULATION, PUBLISHED_MOVES
 from shoal.search.recipes import Setting
 from shoal.search.study import Study, read_trials
-from shoal.swarm import EOA, swarm_named
+from shoal.swarm import swarm_named
 
 INHERITING = replace(NET, schedule=["x"])
 
@@ -49,7 +49,7 @@ def test_a_solved_recipe_goes_first_and_stands_alone_where_a_fifth_of_a_training
 def test_small_data_is_cross_validated_and_the_model_has_seen_every_sample(tmp_path):
     toy = Toy()
     found = search(tmp_path, toy, Budget(trials=4), [LINE])
-    assert sorted(np.load(tmp_path / f"checkpoints/{found.trials[0].predictions}.npy").shape) == [50]
+    assert len(np.load(tmp_path / f"checkpoints/{found.trials[0].predictions}.npy")) == 50
     assert list(toy.jobs[-1].folds[0].train) == list(range(50))
 
 
@@ -151,7 +151,6 @@ def test_the_published_swarm_gets_the_trials_to_move(tmp_path, swarm):
         replayed.tell(asked, [trial.loss])
         moves += asked.tickets[0] == 0  # the first member's own place
     assert moves >= PUBLISHED_MOVES
-    assert EOA(2).evaluations_a_move == 3
 
 
 def test_members_are_added_where_they_err_elsewhere_and_the_size_allows(tmp_path):

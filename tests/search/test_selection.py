@@ -16,7 +16,10 @@ def chosen(errors, most=5, fits=lambda _: True, tuned=(0,) * 9):
 
 
 def noises(*deviations):
-    return [deviation * noise for deviation, noise in zip(deviations, np.random.default_rng(0).normal(size=(9, 4000)), strict=False)]
+    return [
+        deviation * noise
+        for deviation, noise in zip(deviations, np.random.default_rng(0).normal(size=(9, 4000)), strict=False)
+    ]
 
 
 def test_independent_members_are_weighted_by_their_precision():
@@ -44,7 +47,9 @@ def test_on_few_rows_a_tuned_trial_must_gain_more_than_its_luck_could(rows, winn
 def test_of_two_classifiers_with_the_same_accuracy_the_surer_is_chosen():
     target = Classes(["a", "b"] * 10)
     objective, truth = Objective(target, ACCURACY, target.spec(np.arange(20))), np.eye(2)[target.numbers]
-    predictions = {n: target.predictions(np.arange(20), 0.5 + lead * (truth - 0.5)) for n, lead in enumerate([0.1, 0.9])}
+    predictions = {
+        n: target.predictions(np.arange(20), 0.5 + lead * (truth - 0.5)) for n, lead in enumerate([0.1, 0.9])
+    }
     assert [objective.score(own) for own in predictions.values()] == [1, 1]
     assert Selector(predictions, (0, 0), objective).select(5, lambda _: True) == {1: 1.0}
     assert blended(predictions, {0: 0.5, 1: 0.5})["outputs"][0].tolist() == pytest.approx([0.75, 0.25])

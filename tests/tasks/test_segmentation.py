@@ -176,7 +176,7 @@ def test_pretrained_encoders_start_from_their_weights(pretrained, data, tmp_path
     import safetensors.torch
 
     run = shoal.fit(data, out=tmp_path / "run", trials=2, epochs=1, set={"encoder_rate": 0}, quiet=True)
-    assert {trial.params["encoder"] for trial in read_trials(run.path / "study.db")} == set(pretrained)
+    assert {trial.user_attrs["recipe"] for trial in read_trials(run.path / "study.db")} == set(pretrained)
     name = json.loads((run.path / "model/model.json").read_text())["members"][0]["encoder"]
     first, weights = next(shoal.load(run).network.members[0].network.encoder.named_parameters())
     torch.testing.assert_close(weights.cpu(), safetensors.torch.load_file(pretrained[name].path)[first])
@@ -213,7 +213,7 @@ def test_images_that_share_a_batch_get_their_own_masks_and_warnings(trained, tmp
 def default_flips(data, home):
     found = inspect_data(data, Options.parse(set={"encoder": "none"}), home, Progress())
     ready = found.task.prepare(Setup(None, found.splits, found.splits[0], home, home), Progress())
-    return ready.space(found.splits[0].final).defaults()["flips"]
+    return ready.recipes(found.splits[0].final)[0].defaults()["flips"]
 
 
 @pytest.mark.parametrize(("corners", "flips"), [((2, 2), "all"), ((1, 2), "horizontal"), ((2, 1), "none")])

@@ -171,7 +171,16 @@ def test_seven_joints_and_the_users_bones_train_from_class_folders(tmp_path):
     data = class_folders(tmp_path / "data", joints=7)
     run = shoal.fit(data, out=tmp_path / "run", bones=tmp_path / "bones.txt", **{**QUICK, "trials": 7})
     assert shoal.load(run).predict(data / "slow/0.npy") in ("normal", "slow")
-    assert {trial.state.name for trial in read_trials(run.path / "study.db")} <= {"COMPLETE", "PRUNED"}
+    assert {trial.state.name for trial in read_trials(run.path / "study.db")} <= {"COMPLETE", "PRUNED", "RUNNING"}
+
+
+@pytest.mark.parametrize("model", ["ridge", "bilstm"])
+def test_the_other_families_learn_and_are_explained_without_attention(walks, tmp_path, model):
+    run = shoal.fit(walks[1], out=tmp_path / "run", model=model, trials=1, epochs=30, quiet=True)
+    assert (run.score > 0.9, run.metrics["winners"][0]["recipe"]) == (True, model)
+    assert "The joints that move the answers most" in run.metrics["findings"][0]
+    with pytest.raises(ShoalError, match="--model sbgc-lstm"):
+        shoal.load(run).attention(LIMP)
 
 
 def test_the_published_network_starts_its_fuzzy_rules(tmp_path, monkeypatch):

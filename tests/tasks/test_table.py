@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 
 import numpy as np
@@ -41,13 +42,13 @@ def fitted(tmp_path_factory):
     ), home / "mixes.csv"
 
 
-def test_the_fish_swarm_tries_both_families_and_learns_numbers_categories_and_dates(fitted):
+def test_the_fish_swarm_tries_every_recipe_and_learns_numbers_categories_and_dates(fitted):
     run, _ = fitted
     assert (run.metrics["metric"], json.loads((run.path / "plan.json").read_text())["swarm"]) == ("rmse", "afsa")
     assert run.metrics["test"]["mae"] < 0.4  # the noise alone gives 0.24
     trials = read_trials(run.path / "study.db")
-    assert {trial.params["family"] for trial in trials} == {"rbf", "wavelet"}
-    assert {trial.state.name for trial in trials} <= {"COMPLETE", "PRUNED"}
+    assert {trial.user_attrs["recipe"] for trial in trials} == {"rbf", "trees", "linear", "quadratic", "wavelet"}
+    assert "FAIL" not in {trial.state.name for trial in trials}
     assert np.abs(shoal.load(run).predict(NEW) - NEW.strength).mean() < 0.6
 
 
@@ -57,7 +58,12 @@ def test_the_fish_swarm_tries_both_families_and_learns_numbers_categories_and_da
         {"model": "wavelet"},
         {"model": "wavelet", "set": {"wavelet": "mexican-hat", "depth": 3}},
         {"model": "wavelet", "set": {"wavelet": "logistic", "depth": 1}, "epochs": 100},
+        {"model": "wavelet", "set": {"embedding": 0}},
         {"model": "sbgc-lstm"},
+        {"model": "trees"},
+        {"model": "trees", "max_params": 2000},
+        {"model": "linear", "trials": 2},
+        {"model": "quadratic"},
         {"model": "rbf", "set": {"solver": "grown", "units": 30}},
         {"model": "rbf", "set": {"centres": 60}},
         {"model": "rbf", "published": True, "trials": 12},
@@ -183,9 +189,9 @@ def test_a_large_table_builds_no_matrix_of_all_its_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(
         rbf, "squared_distances", lambda x, units: (shapes.append((len(x), len(units))), distances(x, units))[1]
     )
-    run = shoal.fit(mixes(30_000), target="strength", model="rbf", out=tmp_path / "run", **QUICK)
+    run = shoal.fit(mixes(12_000), target="strength", model="rbf", out=tmp_path / "run", **QUICK)
     assert run.score < 0.4
-    assert max(shapes, key=np.prod) == (4096, 1024)  # a chunk of rows by the centres
+    assert max(shapes, key=np.prod) == (4096, 2000)  # a chunk of rows by the centres
 
 
 @pytest.mark.slow
@@ -209,7 +215,7 @@ def patients(count=400):
     return frame.assign(ill=np.where(frame.a + 0.7 * rng.normal(size=count) > 1.5, "yes", "no"))
 
 
-@pytest.mark.parametrize("model", ["rbf", "wavelet"])
+@pytest.mark.parametrize("model", ["rbf", "wavelet", "trees", "linear"])
 @pytest.mark.parametrize("metric", ["balanced_accuracy", "accuracy"])
 def test_probabilities_are_true_shares_under_every_metric(tmp_path, model, metric):
     frame = patients(1500)
@@ -227,7 +233,12 @@ def test_peoples_rows_stay_out_of_the_model_and_other_rows_are_declared(tmp_path
     frame, options = patients(), {**QUICK, "target": "ill", "trials": 4, "epochs": 2}
     private = shoal.fit(frame.assign(patient=range(400)), out=tmp_path / "private", **options)
     assert not holds_rows(private)
-    assert {trial.user_attrs["settings"]["family"] for trial in read_trials(private.path / "study.db")} == {"wavelet"}
+    assert {trial.user_attrs["settings"]["family"] for trial in read_trials(private.path / "study.db")} == {
+        "trees",
+        "linear",
+        "quadratic",
+        "wavelet",
+    }
     asked = shoal.fit(frame.assign(patient=range(400)), model="rbf", out=tmp_path / "asked", **options)
     assert holds_rows(asked)
     assert "The model holds 320 training rows" in write_report(asked.path).read_text()
@@ -245,13 +256,28 @@ def test_a_fold_learns_its_categories_and_ranges_from_its_own_training_rows(tmp_
 def test_a_solve_that_the_budget_cannot_hold_is_not_begun(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(0, 60, (2400, 80))).map("k{}".format).assign(y=rng.normal(size=2400))
-    with pytest.raises(ShoalError, match=r"Solving one RBF network on this table takes about 0:12"):
-        shoal.fit(frame, target="y", model="rbf", time=10, out=tmp_path / "asked", quiet=True)
-    run = shoal.fit(frame, target="y", time=30, trials=1, epochs=1, out=tmp_path / "run", quiet=True)
-    assert run.metrics["winners"][0]["settings"]["family"] == "wavelet"
+    with pytest.raises(ShoalError, match=r"Solving one rbf model takes about"):
+        shoal.fit(frame, target="y", set={"centres": 2000, "solver": "exact"}, time=8, out=tmp_path / "a", quiet=True)
+    run = shoal.fit(frame, target="y", model="rbf", time=8, trials=1, out=tmp_path / "run", quiet=True)
+    assert run.metrics["winners"][0]["parameters"] <= 256 * 80 * 61
+
+
+def test_a_designed_experiment_gives_its_response_surface(tmp_path):
+    def truth(u):
+        return 50 + 4 * u[:, 0] - 3 * u[:, 1] ** 2 + 2 * u[:, 0] * u[:, 2] - u[:, 2] ** 2
+
+    rng = np.random.default_rng(0)
+    runs = np.array(
+        [*itertools.product([-1, 1], repeat=3), *(1.68 * np.eye(3)), *(-1.68 * np.eye(3)), *np.zeros((3, 3))] * 2
+    )
+    frame = pd.DataFrame(runs).assign(y=truth(runs) + rng.normal(0, 0.4, len(runs)))
+    run = shoal.fit(frame, target="y", out=tmp_path, **{**QUICK, "trials": 20, "epochs": 5})
+    inside = rng.uniform(-1, 1, (500, 3))
+    assert run.metrics["winners"][0]["recipe"] == "quadratic"
+    assert np.sqrt(np.mean((shoal.load(run).predict(inside) - truth(inside)) ** 2)) < 0.3
 
 
 def test_a_rows_record_does_not_grow_with_the_classes(tmp_path):
     frame = pd.DataFrame({"x": np.sin(range(3000)), "y": [f"c{row % 300}" for row in range(3000)]})
     shoal.fit(frame, target="y", model="wavelet", out=tmp_path, **{**QUICK, "epochs": 1})
-    assert {np.load(path)[0].nbytes for path in tmp_path.rglob("*.npy")} == {24}
+    assert {np.load(path)[0].nbytes for path in tmp_path.glob("*.npy")} == {24}

@@ -29,14 +29,14 @@ class Slot(NamedTuple):
 class MappedFile:
     """A file's bytes. It pickles as its path, unless a cluster swaps in the bytes themselves."""
 
-    opened: ClassVar["weakref.WeakSet[MappedFile]"] = weakref.WeakSet()
+    opened: ClassVar[weakref.WeakSet[MappedFile]] = weakref.WeakSet()
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.opened.add(self)
 
     @classmethod
-    def of_bytes(cls, named: tuple[str, NDArray[np.uint8]]) -> "MappedFile":
+    def of_bytes(cls, named: tuple[str, NDArray[np.uint8]]) -> MappedFile:
         file = cls(Path(named[0]))
         file.content = named[1]
         return file
@@ -127,5 +127,5 @@ def digest_of(path: Path) -> str:
         if not path.is_file():  # a device or a pipe may never end
             return ""
         return sha256_of(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ""

@@ -61,7 +61,7 @@ class Delimited:
     start: str  # the first lines
 
     @classmethod
-    def sniffed(cls, path: Path) -> "Delimited":
+    def sniffed(cls, path: Path) -> Delimited:
         from clevercsv import Detector
 
         encoding = encoding_of(path)

@@ -63,7 +63,7 @@ class Footprints:
         is_before = along < ordered[borders[np.abs(borders - len(samples) / 2).argmin()]]
         return [*self.blocks(samples[is_before], largest), *self.blocks(samples[~is_before], largest)]
 
-    def joined(self, other: "Footprints") -> "Footprints":
+    def joined(self, other: Footprints) -> Footprints:
         return Footprints([*self.frames, *other.frames], np.concatenate([self.corners, other.corners]))
 
     def _shapes(self) -> list[tuple[NDArray[np.intp], NDArray[Any]]]:

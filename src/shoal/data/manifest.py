@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Generic, TypeVar
 
 import pandas as pd
 
@@ -30,11 +29,9 @@ SPLIT_WORDS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 
-File = TypeVar("File")
-
 
 @dataclass
-class Listing(Generic[File]):
+class Listing[File]:
     files: list[File] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -89,7 +86,7 @@ class Manifest:
             raise ShoalError(f"{self.path} lists {cell[:80]!r}, which can't be opened: {error.strerror}.") from None
         return path
 
-    def listing(
+    def listing[File](
         self, answers: Sequence[str], called: str, group: str | None, file: Callable[..., File]
     ) -> Listing[File]:
         """`file(path, answer, subject, split)` for each row that has a path and one of the `answers`."""
@@ -122,7 +119,7 @@ class Manifest:
             unread = () if is_table else (*PATH_COLUMNS, *LABEL_COLUMNS, *MASK_COLUMNS)
             free = [place for place, key in enumerate(self._keys) if key and key not in ("split", *unread)]
 
-            def cells(place: int) -> "pd.Series":
+            def cells(place: int) -> pd.Series:
                 return self._table.iloc[:, free[place]]
 
             found = subject_columns([names[place] for place in free], cells, labels, str(self.path), is_table)

@@ -26,12 +26,12 @@ class Clips:
     rates: NDArray[np.float64]
 
     @classmethod
-    def joined(cls, clips: Iterable[Clip]) -> "Clips":
+    def joined(cls, clips: Iterable[Clip]) -> Clips:
         frames, rates = zip(*clips, strict=True)
         return cls(np.concatenate(frames), frames[0].shape[1:], np.array([len(one) for one in frames]), np.array(rates))
 
     @classmethod
-    def stored(cls, clips: Iterable[Clip], path: Path) -> "Clips":
+    def stored(cls, clips: Iterable[Clip], path: Path) -> Clips:
         """Written to a file one by one, so they need not fit in memory."""
         writer, lengths, rates, written = CacheWriter(path), [], [], 0
         for frames, rate in clips:

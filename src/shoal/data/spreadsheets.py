@@ -39,7 +39,7 @@ def column_key(name: object) -> str:
     return "_".join(name_key(str(name)).replace("-", " ").replace("_", " ").split())
 
 
-def text_of(column: "pd.Series") -> "pd.Series":
+def text_of(column: pd.Series) -> pd.Series:
     """Stripped, and empty where missing. Whole numbers have no decimals, though a gap among them makes them floats."""
     if (
         pd.api.types.is_float_dtype(column)

@@ -38,7 +38,7 @@ class Subjects(NamedTuple):
 
 
 def subject_columns(
-    names: Sequence[str], cells: Callable[[int], "pd.Series"], labels: Sequence[str] | None, source: str, is_table: bool
+    names: Sequence[str], cells: Callable[[int], pd.Series], labels: Sequence[str] | None, source: str, is_table: bool
 ) -> list[int]:
     """The place of the subject's column, and then those of others that only name people; none if there is no subject.
 
@@ -111,7 +111,7 @@ def _words(name: str) -> str:
 
 
 def _widest_first(
-    places: Sequence[int], names: Sequence[str], cells: Callable[[int], "pd.Series"], source: str
+    places: Sequence[int], names: Sequence[str], cells: Callable[[int], pd.Series], source: str
 ) -> list[int]:
     """A patient's number and name agree, and a case lies within a patient. Columns that cross are two readings."""
     widest, *others = sorted(places, key=lambda place: cells(place).nunique())
@@ -126,7 +126,7 @@ def _widest_first(
     return [enough[0], *(place for place in (widest, *others) if place != enough[0])]
 
 
-def _why_like_subjects(words: str, cells: "pd.Series", labels: Sequence[str] | None) -> str | None:
+def _why_like_subjects(words: str, cells: pd.Series, labels: Sequence[str] | None) -> str | None:
     if pd.api.types.is_float_dtype(cells) and (cells.head(1000) % 1 > 0).any():
         return None
     codes, values = pd.factorize(cells, sort=True)

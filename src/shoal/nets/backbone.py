@@ -66,7 +66,7 @@ class Backbone(nn.Module):
             return maps[..., None, None]
         return maps.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", "") == "NHWC" else maps
 
-    def frozen(self, bf16: bool) -> "Backbone":
+    def frozen(self, bf16: bool) -> Backbone:
         """A faster copy that can't be trained: with batch norm folded, and perhaps in bf16."""
         side = self.config["input_size"][-1]
         copy = folded(self, (torch.arange(side * side * 3) % 251).view(1, side, side, 3))

@@ -2,17 +2,15 @@
 
 from copy import deepcopy
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-Module = TypeVar("Module", bound=nn.Module)
-
 
 @torch.no_grad()
-def folded(network: Module, example: Tensor) -> Module:
+def folded[Module: nn.Module](network: Module, example: Tensor) -> Module:
     """A copy that can't be trained. It stays unfolded if the example's answer moves, as where a skip leaves between."""
     copy = deepcopy(network).eval().requires_grad_(False)
     calls: list[tuple[Any, Tensor, Tensor]] = []

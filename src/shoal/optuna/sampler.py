@@ -152,7 +152,9 @@ class SwarmSampler(BaseSampler):
         return np.random.default_rng([self.seed, *keys])
 
 
-def _most_promising(moves: Floats, tried: Tried, surrogate: Surrogate, boldness: float, rng: np.random.Generator) -> Floats:
+def _most_promising(
+    moves: Floats, tried: Tried, surrogate: Surrogate, boldness: float, rng: np.random.Generator
+) -> Floats:
     """The best untried point among the moves, after a few rounds of jitter around the leaders."""
     for _ in range(REFINEMENTS):
         moves = tried.settled(np.vstack([moves, _jittered(moves, tried.cube, rng)]))

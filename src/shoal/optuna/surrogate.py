@@ -21,7 +21,7 @@ class Observations:
     inputs: Floats  # (n, parameters + 1)
     losses: Floats  # (n,)
 
-    def first(self, count: int) -> "Observations":
+    def first(self, count: int) -> Observations:
         return Observations(self.inputs[:count], self.losses[:count])
 
     def condensed(self) -> tuple[Floats, Floats]:

@@ -61,7 +61,7 @@ class RunFolder:
         """Without it, the time that was spent is forgiven."""
         try:
             return read_json(self.clock)
-        except (OSError, ShoalError):
+        except OSError, ShoalError:
             return {"seconds": 0.0}
 
     @contextmanager

@@ -36,7 +36,7 @@ def plan(saved: dict[str, Any]) -> dict[str, Any]:
     return {**saved, "space": {NO_RECIPE: saved["space"]}, "subjects": []}
 
 
-def metrics(saved: dict[str, Any], trials: "Sequence[FrozenTrial]", maximize: bool) -> dict[str, Any]:
+def metrics(saved: dict[str, Any], trials: Sequence[FrozenTrial], maximize: bool) -> dict[str, Any]:
     """Format 1's members counted alike, and its best score against time is that of its complete trials."""
     if "recipes" in saved:
         return saved

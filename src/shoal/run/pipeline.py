@@ -177,7 +177,7 @@ class _Fit:
                 context = self._context(store, split, len(self.splits) - index, label)
                 try:
                     store.study.note("result", self._search_and_test(context, home, searching, training))
-                except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the second
+                except KeyboardInterrupt, SystemExit:  # Ray turns SIGTERM into the second
                     self._keep_best(home, split)
                     raise
             publish_model(home)

@@ -59,5 +59,5 @@ def _can_go_on(home: Path, metric: Metric, is_finished: bool) -> bool:
     try:
         with opened(home, metric.higher_is_better) as store:
             return store.is_whole() and (store.final is not None or not is_finished)
-    except (ShoalError, KeyError):  # the second, if it holds no study
+    except ShoalError, KeyError:  # the second, if it holds no study
         return False

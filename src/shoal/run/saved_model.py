@@ -27,7 +27,7 @@ SEAL = "model.json"  # the key, in the weights' metadata, of the digest of what 
 LARGEST_SIZE = 10_000  # of a width, a depth or a length in an architecture
 
 
-def stage_model(spec: Mapping[str, Any], tensors: "Mapping[str, Tensor]", run: Path) -> Path:
+def stage_model(spec: Mapping[str, Any], tensors: Mapping[str, Tensor], run: Path) -> Path:
     """Write the model beside the run's current one, where it can be tested before it takes its place."""
     import safetensors.torch
 
@@ -80,7 +80,7 @@ def model_folder(run: Path) -> Path:
     )
 
 
-def load_model(run: Path, device: str | None = None) -> "Model":
+def load_model(run: Path, device: str | None = None) -> Model:
     folder = model_folder(run)
     spec = read_versioned(folder / "model.json")
     import safetensors.torch

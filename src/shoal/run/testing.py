@@ -26,7 +26,7 @@ def is_tested(home: Path) -> bool:
     try:
         np.load(home / STATISTICS)
         return "exhibits" in read_json(home / EXPLAINED)
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         return False
 
 

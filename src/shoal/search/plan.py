@@ -57,7 +57,7 @@ class Plan:
     guided: bool = True  # a surrogate picks among the swarm's moves, and a move may inherit the leader's checkpoint
 
     @classmethod
-    def read(cls, saved: Mapping[str, Any]) -> "Plan":
+    def read(cls, saved: Mapping[str, Any]) -> Plan:
         recipes = {name: Terms(**terms) for name, terms in saved["recipes"].items()}
         return cls(**{**saved, "budget": Budget(**saved["budget"]), "recipes": recipes})
 
@@ -65,7 +65,7 @@ class Plan:
         """For plan.json, which has the budget as it was given."""
         return {name: value for name, value in asdict(self).items() if name != "budget"}
 
-    def after(self, earlier: "Plan") -> "Plan":
+    def after(self, earlier: Plan) -> Plan:
         """For a run whose budget has changed. Terms change only where they grow by half."""
 
         def terms(new: Terms, old: Terms) -> Terms:

@@ -21,7 +21,7 @@ class Setting:
     tuned: bool = True
 
     @classmethod
-    def only(cls, value: Any) -> "Setting":
+    def only(cls, value: Any) -> Setting:
         """What makes a recipe what it is. Pinning it to another value leaves the recipe out."""
         return cls(Categorical([value]), value)
 
@@ -65,7 +65,7 @@ class Recipe:
     def defaults(self) -> Settings:
         return self.build(lambda _, setting: setting.default)
 
-    def with_defaults(self, changes: Settings) -> "Recipe":
+    def with_defaults(self, changes: Settings) -> Recipe:
         moved = {
             name: replace(s, default=s.nearest(changes[name])) for name, s in self.settings.items() if name in changes
         }

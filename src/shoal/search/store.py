@@ -39,7 +39,7 @@ class Final:
     members: Sequence[Finalist]
 
     @classmethod
-    def read(cls, saved: Mapping[str, Any]) -> "Final":
+    def read(cls, saved: Mapping[str, Any]) -> Final:
         members = [Finalist(**one | {key: Saved(**one[key]) for key in ("start", "saved")}) for one in saved["members"]]
         return cls(Budget(**saved["budget"]), members)
 

@@ -69,7 +69,7 @@ class Trial:
     cause: str = ""
 
     @classmethod
-    def read(cls, saved: Mapping[str, Any]) -> "Trial":
+    def read(cls, saved: Mapping[str, Any]) -> Trial:
         parts = {name: Saved(**saved[name]) for name in ("inherited", "saved")}
         return cls(**{**saved, **parts, "selection": saved["selection"] and Selection(**saved["selection"])})
 

@@ -23,7 +23,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
 
     random_state: Any
 
-    def _network(self, examples: "Examples", seed: int) -> "nn.Module":
+    def _network(self, examples: Examples, seed: int) -> nn.Module:
         raise NotImplementedError
 
     def _fit(self, x: Floats, y: Floats, weights: Floats, classifies: bool) -> Self:

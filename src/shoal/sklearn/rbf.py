@@ -25,7 +25,7 @@ class _RBF:
     goal: float = 0.0
     random_state: Any = 0
 
-    def _network(self, examples: "Examples", seed: int) -> "nn.Module":
+    def _network(self, examples: Examples, seed: int) -> nn.Module:
         from shoal.nets.rbf import BASES
         from shoal.solvers.examples import standardised
         from shoal.solvers.rbf import Design, solved

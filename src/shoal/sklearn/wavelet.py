@@ -28,7 +28,7 @@ class _Wavelet:
     batch_size: int = 128
     random_state: Any = 0
 
-    def _network(self, examples: "Examples", seed: int) -> "nn.Module":
+    def _network(self, examples: Examples, seed: int) -> nn.Module:
         from shoal.nets.tabular import Inputs, TableNetwork
         from shoal.solvers.examples import standardised
         from shoal.solvers.inference import hardware_for
@@ -51,7 +51,7 @@ class _Wavelet:
         self.n_iter_ = self.max_iter
         return model
 
-    def _trained(self, examples: "Examples", seed: int) -> Any:
+    def _trained(self, examples: Examples, seed: int) -> Any:
         import torch
 
         from shoal.nets import WaveletNetwork

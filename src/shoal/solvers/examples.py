@@ -23,18 +23,18 @@ class Examples:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: Indices | Tensor) -> "Examples":
+    def __getitem__(self, rows: Indices | Tensor) -> Examples:
         replicates = None if self.replicates is None else self.replicates[rows]
         return Examples(self.x[rows], self.y[rows], self.weights[rows], self.classifies, replicates)
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Examples":
+    def to(self, device: torch.device, dtype: torch.dtype) -> Examples:
         x, y, weights = (part.to(device, dtype) for part in (self.x, self.y, self.weights))
         return Examples(x, y, weights, self.classifies)
 
-    def some(self, most: int, rng: np.random.Generator) -> "Examples":
+    def some(self, most: int, rng: np.random.Generator) -> Examples:
         return self if len(self) <= most else self[rng.choice(len(self), most, replace=False)]
 
-    def merged(self) -> "Examples":
+    def merged(self) -> Examples:
         """Rows with equal inputs as one. Copies are one measurement, or each would predict its twin when left out."""
         rows = np.ascontiguousarray(self.x.cpu().numpy())
         _, firsts, which = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)

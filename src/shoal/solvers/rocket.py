@@ -24,7 +24,7 @@ class Described:
     scale: Tensor
 
     @classmethod
-    def of(cls, raw: Tensor, convolved: int, statistics: float) -> "Described":
+    def of(cls, raw: Tensor, convolved: int, statistics: float) -> Described:
         """The first `convolved` features are the convolutions'. The rest get `statistics` of the variance."""
         deviation, mean = torch.std_mean(raw, dim=0, correction=0)
         shares = torch.full_like(mean, statistics / (len(mean) - convolved))

@@ -27,7 +27,7 @@ class Proposal:
     def __len__(self) -> int:
         return len(self.tickets)
 
-    def __getitem__(self, which: int | Members | list[int]) -> "Proposal":
+    def __getitem__(self, which: int | Members | list[int]) -> Proposal:
         return Proposal(np.atleast_2d(self.points[which]), np.atleast_1d(self.tickets[which]))
 
 

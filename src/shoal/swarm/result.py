@@ -19,7 +19,7 @@ class Result:
     violation: float
     history: list[tuple[int, float]] = field(repr=False)  # (evaluations, best value) at each improvement
 
-    def plot(self, axes: "Axes | None" = None) -> "Axes":
+    def plot(self, axes: Axes | None = None) -> Axes:
         """Draw the best value against evaluations."""
         from matplotlib import pyplot
 

@@ -73,7 +73,7 @@ class Classifier:
     class_weights: Sequence[float]
 
     @classmethod
-    def saved_in(cls, spec: Mapping[str, Any]) -> "Classifier":
+    def saved_in(cls, spec: Mapping[str, Any]) -> Classifier:
         return cls(spec["classes"], spec["class_weights"])
 
     def decide(self, probabilities: NDArray[Any]) -> Indices:
@@ -138,7 +138,7 @@ class Classes:
         return (1 - smoothing) * np.eye(len(self.classes)) + smoothing * self.prior(train)
 
     @staticmethod
-    def loss(logits: "Tensor", truth: "Tensor", weights: "Tensor") -> "Tensor":
+    def loss(logits: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
         """Cross-entropy of (..., samples, classes)."""
         return -(logits.log_softmax(dim=-1) * (weights[:, None] * truth)).sum() / logits[..., 0].numel()
 

@@ -75,7 +75,7 @@ class Masks:
     pixels: NDArray[np.intp]  # (samples, classes)
 
     @staticmethod
-    def loss(logits: "Tensor", labels: "Tensor", dice_weight: float) -> "Tensor":
+    def loss(logits: Tensor, labels: Tensor, dice_weight: float) -> Tensor:
         """Cross-entropy plus soft Dice over the batch, which keeps a rare class from being ignored."""
         import torch
         from torch.nn import functional

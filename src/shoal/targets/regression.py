@@ -84,7 +84,7 @@ class Regression:
         return listing([f"{name} runs from {low:g} to {high:g}" for name, low, high in spans], 30)
 
     @staticmethod
-    def loss(outputs: "Tensor", truth: "Tensor", weights: "Tensor") -> "Tensor":
+    def loss(outputs: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
         """The mean squared error of (..., samples, targets). Every sample weighs the same."""
         from torch.nn import functional
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from shoal.data.samples import Indices, Samples
 from shoal.data.split import Split
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from shoal.tasks.trainer import Trainer
 
 Data = Any  # a path; for a table, perhaps a DataFrame
-M = TypeVar("M", bound="Model")
-T = TypeVar("T", bound=Target)
 
 
 @dataclass(frozen=True)
@@ -40,11 +38,11 @@ class Setup:
 
 @dataclass(frozen=True)
 class Prepared:
-    trainer: "Trainer"
+    trainer: Trainer
     recipes: Callable[[Indices], Sequence[Recipe]]  # given the samples that trials train on; the default first
     choices: dict[str, Any] = field(default_factory=dict)  # made from circumstances; a resumed run gets them back
     notes: Sequence[str] = ()
-    tensors: "Mapping[str, Tensor]" = field(default_factory=dict)  # that the model holds beside its ensemble
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)  # that the model holds beside its ensemble
     has_learned: bool = False  # from the first fold's training samples, so that no other fold can validate
     fits_every_split: bool = True  # False if it has learned from this split's samples
 
@@ -56,7 +54,7 @@ class Explanation:
 
 
 @dataclass
-class Task(ABC, Generic[T, M]):
+class Task[T: Target, M: Model](ABC):
     """Labelled data that has been read and checked."""
 
     samples: Samples
@@ -98,7 +96,7 @@ class Kind:
     # Given the folder to cache in, and perhaps a model's spec: the data is then read in that model's terms. If the
     # spec's entry `in_blocks` is true, a few scenes are cut as for training, since the model has seen parts of them.
     read: Callable[[Data, Options, Path | None, Progress, Mapping[str, Any] | None], Task[Any, Any]]
-    model: "Callable[[], type[Model]]"  # imports it
+    model: Callable[[], type[Model]]  # imports it
     write_demo: Callable[[Path], str]  # returns a line that says what the data is
     demo_options: Mapping[str, Any]
     swarm: str = "pso"

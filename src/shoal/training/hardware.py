@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from shoal.errors import ShoalError
-from shoal.threads import Answer, Item, on_all_cores
+from shoal.threads import on_all_cores
 
-Module = TypeVar("Module", bound=torch.nn.Module)
 DEVICE_SHARE = 0.4  # of a GPU's free memory, that training data may take
 
 
@@ -25,7 +24,7 @@ class Hardware:
     bf16: bool
 
     @classmethod
-    def choose(cls, name: str | None = None) -> "Hardware":
+    def choose(cls, name: str | None = None) -> Hardware:
         """The named device, or else CUDA, then MPS, then the CPU."""
         counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
         present = [kind for kind, count in counts.items() if count]
@@ -38,7 +37,7 @@ class Hardware:
         abilities = torch.cpu.get_capabilities()  # emulated bf16 is slower than fp32
         return cls(device, kind == "cpu" and bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16")))
 
-    def place(self, module: Module) -> Module:
+    def place[Module: torch.nn.Module](self, module: Module) -> Module:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
     def autocast(self) -> AbstractContextManager[Any]:
@@ -48,7 +47,7 @@ class Hardware:
         return f"{self.device}{', which has bf16' if self.bf16 else ''}"
 
 
-def a_core_each(work: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
+def a_core_each[Item, Answer](work: Callable[[Item], Answer], items: Sequence[Item]) -> Iterator[Answer]:
     """For work that runs a network: several side by side are faster than one after another on all cores."""
     before = torch.get_num_threads()
     torch.set_num_threads(max(1, before // max(1, len(items))))  # which the threads that start now take on

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,6 @@ from shoal.progress import Progress
 from shoal.threads import on_all_cores
 
 DECODING_PASSES = 3.0  # of the time that checking takes, that checking and decoding do
-Output = TypeVar("Output")
 
 
 class Known(NamedTuple):
@@ -237,7 +236,7 @@ class _Scan:
         """Equal files are one picture, unless they are blank."""
         return self.digests[row] if item.is_block or unpacked([item.signature]).any() else f"blank {row}"
 
-    def _each(self, work: Callable[[int], Output], rows: Sequence[int], passes: float) -> dict[int, Output]:
+    def _each[Output](self, work: Callable[[int], Output], rows: Sequence[int], passes: float) -> dict[int, Output]:
         """The result for each row whose files are sound; the others become problems."""
         results, outcomes = {}, self.progress.paced(on_all_cores(or_problem(work), rows), len(rows), "images", passes)
         for row, result in zip(rows, outcomes, strict=True):

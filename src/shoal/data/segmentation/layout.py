@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, sqrt
 from statistics import median, median_low
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +37,6 @@ COARSEST, FINEST = 8, 32  # times the training pixel size, that an image is resa
 OTHER_MAGNITUDE = 10.0
 
 Ranges = Sequence[Sequence[float]]  # each band's least and greatest training value
-Value = TypeVar("Value", bound=Hashable)
 
 
 class Conversion(NamedTuple):
@@ -67,7 +66,7 @@ class Layout:
     nodata: float | None = None  # the user's --nodata
     fills: Sequence[float] = ()  # values that can only mean no data
 
-    def with_nodata(self, nodata: float | None) -> "Layout":
+    def with_nodata(self, nodata: float | None) -> Layout:
         return self if nodata is None else replace(self, nodata=nodata)
 
     @cached_property
@@ -335,5 +334,5 @@ def _photo_sides(headers: Sequence[Header]) -> tuple[float, float] | None:
     return (median(sides), max(sides)) if look_like_photos else None
 
 
-def _commonest(values: Iterable[Value]) -> Value:
+def _commonest[Value: Hashable](values: Iterable[Value]) -> Value:
     return Counter(values).most_common(1)[0][0]

@@ -114,5 +114,5 @@ def parse_key(text: str) -> int:
         if text.startswith("#"):
             return key_of_colour(*bytes.fromhex(text[1:]))
         return key_of_colour(*map(int, text.split(","))) if "," in text else max(UNLABELLED, int(text))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ShoalError(f"--ignore {text!r} is not a mask value. Write it like 255 or '#9B9B9B'.") from None

@@ -169,7 +169,7 @@ class Window(NamedTuple):
         """The form that rasterio takes."""
         return tuple((part.start, part.stop) for part in self.slices)
 
-    def strips(self, bands: int = 1) -> Iterator["Window"]:
+    def strips(self, bands: int = 1) -> Iterator[Window]:
         rows = max(1, STRIP_PIXELS // max(1, bands // 16) // self.width)
         for top in range(0, self.height, rows):
             yield Window(self.top + top, self.left, min(rows, self.height - top), self.width)

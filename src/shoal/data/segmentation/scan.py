@@ -54,7 +54,7 @@ class Item:
     moments: list[list[float]]  # per band: count, sum, sum of squares, least, greatest
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Item":
+    def from_json(cls, fields: dict[str, Any]) -> Item:
         slots = {name: Slot(fields[name][0], tuple(fields[name][1]), fields[name][2]) for name in ("pixels", "labels")}
         recoding = {int(key): new for key, new in fields["recoding"].items()}
         return cls(**{**fields, **slots, "window": Window(*fields["window"]), "recoding": recoding})

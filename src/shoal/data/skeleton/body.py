@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
@@ -27,8 +26,6 @@ from shoal.data.skeleton.recording import Frames, Recording, filled, positions_o
 from shoal.data.skeleton.sensors import check_hangs_together
 from shoal.data.spreadsheets import column_key
 from shoal.errors import BadFile, ShoalError, listing
-
-Value = TypeVar("Value")
 
 MISFIT = 0.3  # 0 is as rigid as the best bones there are, and 1 as loose as random pairs of joints
 
@@ -136,7 +133,7 @@ def _usual_joints(recordings: Sequence[Recording]) -> Body:
     return Body(joints, columns, dimensions, units=units, as_in_release_3=False)
 
 
-def _commonest(values: Iterable[Value]) -> Value:
+def _commonest[Value](values: Iterable[Value]) -> Value:
     return Counter(values).most_common(1)[0][0]
 
 

@@ -46,7 +46,7 @@ def points_and_parameters(path: Path) -> tuple[np.typing.NDArray[np.float64], Pa
 
 
 @cache
-def _process(parent: int) -> "subprocess.Popen[bytes]":
+def _process(parent: int) -> subprocess.Popen[bytes]:
     """One for each `parent`, so that a fork does not share its pipes. It ends when they close."""
     process = subprocess.Popen(
         [sys.executable, "-P", __file__],
@@ -60,7 +60,7 @@ def _process(parent: int) -> "subprocess.Popen[bytes]":
     return process
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
+def _stop(process: subprocess.Popen[bytes]) -> None:
     with suppress(OSError), process:
         process.kill()
 

@@ -25,7 +25,7 @@ class KnownLayout:
     def bones(self) -> list[tuple[int, int]]:
         return [bone for chain in self.chains.split(",") for bone in pairwise(map(int, chain.split()))]
 
-    def reordered(self, joints: list[str]) -> "KnownLayout":
+    def reordered(self, joints: list[str]) -> KnownLayout:
         """The same body, with its joints in another order."""
         places = [joints.index(joint) for joint in self.joints]
         return KnownLayout(self.name, joints, ", ".join(f"{places[start]} {places[end]}" for start, end in self.bones))

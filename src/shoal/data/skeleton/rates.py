@@ -124,11 +124,11 @@ class Rates:
     assumed: bool = False  # neither a file nor --rate gave one
 
     @classmethod
-    def saved_in(cls, spec: Mapping[str, Any]) -> "Rates":
+    def saved_in(cls, spec: Mapping[str, Any]) -> Rates:
         return cls(spec["rate"], **spec["rates"])
 
     @classmethod
-    def of_files(cls, rates: Sequence[float], silent: Sequence[str], given: float | None) -> "Rates":
+    def of_files(cls, rates: Sequence[float], silent: Sequence[str], given: float | None) -> Rates:
         """From the rates that some files declare, and the names of the files that declare none."""
         if not rates:
             return cls(given or USUAL_RATE, (), given or USUAL_RATE, assumed=not given)

@@ -42,7 +42,7 @@ class Recording:
     is_read_anew: bool = False  # release 0.3 read other values or another rate from this file
 
     @classmethod
-    def of_array(cls, given: Any) -> "Recording":
+    def of_array(cls, given: Any) -> Recording:
         POSITIONS.check(getattr(given, "size", 0) // 4)  # before it is widened
         values = np.asarray(given, dtype=np.float64)
         if values.ndim == 3 and values.shape[0] in (2, 3, 4) and values.shape[2] > 4:

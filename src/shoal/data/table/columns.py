@@ -44,7 +44,7 @@ class Column:
     def missing(self) -> NDArray[np.bool_]:
         return np.asarray(self.values == "" if self.kind == CATEGORY else np.isnan(self.values))
 
-    def at(self, rows: NDArray[Any]) -> "Column":
+    def at(self, rows: NDArray[Any]) -> Column:
         return replace(self, values=self.values[rows])
 
     def __str__(self) -> str:
@@ -64,7 +64,7 @@ class Column:
 
 
 def read_column(
-    cells: "pd.Series", spelling: Spelling, kind: str | None = None, day_first: bool | None = None, bounds: bool = True
+    cells: pd.Series, spelling: Spelling, kind: str | None = None, day_first: bool | None = None, bounds: bool = True
 ) -> Column:
     """As `kind`, or else as what it mostly holds. Without `bounds`, a cell like <1.5 is no number."""
     name, candidate = str(cells.name), kind or _likely_kind(cells)
@@ -89,7 +89,7 @@ def read_column(
     return Column(name, CATEGORY, categories_of(cells))
 
 
-def names_of(cells: "pd.Series", literal: bool = False) -> tuple[NDArray[np.intp], list[str]]:
+def names_of(cells: pd.Series, literal: bool = False) -> tuple[NDArray[np.intp], list[str]]:
     """Each cell's place among the distinct cells, and those as names: 1 for 1.0, and empty for a mark of no value."""
     codes, distinct = pd.factorize(text_of(cells))
     names = pd.Series(distinct).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True).str.replace(r"\s+", " ", regex=True)
@@ -105,7 +105,7 @@ def counts_of(codes: NDArray[np.intp], names: list[str]) -> dict[str, int]:
     return counts
 
 
-def categories_of(cells: "pd.Series") -> "pd.Categorical[Any]":
+def categories_of(cells: pd.Series) -> pd.Categorical[Any]:
     """In lower case, unless that tells them apart."""
     codes, names = names_of(cells)
     if not case_matters(counts_of(codes, names)):
@@ -136,7 +136,7 @@ def why_useless(column: Column) -> str | None:
     return None if column.name else "it has no name"
 
 
-def _unit_of(cells: "pd.Series") -> str:
+def _unit_of(cells: pd.Series) -> str:
     """The one that nearly all cells end in. Cells in another unit are then no numbers, and are named."""
     if pd.api.types.is_numeric_dtype(cells):
         return ""
@@ -145,12 +145,12 @@ def _unit_of(cells: "pd.Series") -> str:
     return str(units.index[0]) if len(units) and units.iloc[0] >= MOSTLY * len(few) else ""
 
 
-def _filled_few(cells: "pd.Series") -> "pd.Series":
+def _filled_few(cells: pd.Series) -> pd.Series:
     few = text_of(cells.iloc[:: 1 + len(cells) // LOOKED_AT])
     return few[~is_blank(few)]
 
 
-def _likely_kind(cells: "pd.Series") -> str:
+def _likely_kind(cells: pd.Series) -> str:
     """From a few of its cells. What is not mostly numbers after all becomes a category."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return CATEGORY

@@ -20,7 +20,7 @@ _FIRST_YEAR = -354_000  # in days since 1970; the parser puts a date with no yea
 _ISO = "Write the dates like 2024-01-31, or leave the column out with --drop."
 
 
-def read_days(column: "pd.Series", source: str, day_first: bool | None = None) -> tuple[Numbers, bool | None]:
+def read_days(column: pd.Series, source: str, day_first: bool | None = None) -> tuple[Numbers, bool | None]:
     """Days since 1970, with NaN for what is no date; and whether the day comes before the month."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return _as_days(pd.to_datetime(column, utc=True)), None
@@ -42,7 +42,7 @@ def read_days(column: "pd.Series", source: str, day_first: bool | None = None) -
     return days[codes], day_first
 
 
-def read_times(column: "pd.Series", source: str) -> Numbers:
+def read_times(column: pd.Series, source: str) -> Numbers:
     """In days, so that a time of day runs from 0 to 1; NaN for what is no time."""
     codes, unique = pd.factorize(text_of(column).str.lower())
     parts = pd.Series(unique).str.extract(f"^{TIME_PATTERN}$")
@@ -56,7 +56,7 @@ def read_times(column: "pd.Series", source: str) -> Numbers:
     return np.asarray((hours / 24 + minutes / 1440 + seconds.fillna(0.0) / 86_400).to_numpy()[codes])
 
 
-def _with_full_years(cells: "pd.Series") -> "pd.Series":
+def _with_full_years(cells: pd.Series) -> pd.Series:
     """A spreadsheet shows January 2024 as Jan-24, unless those numbers run through the days of a month."""
     is_short = cells.str.fullmatch(rf"{_MONTH}-\d\d", case=False)
     numbers = cells[is_short].str[-2:].astype(int)
@@ -66,7 +66,7 @@ def _with_full_years(cells: "pd.Series") -> "pd.Series":
     return cells.mask(is_short, "1-" + cells[is_short].str[:-3] + centuries + cells[is_short].str[-2:])
 
 
-def _day_first(cells: "pd.Series", where: str, known: bool | None) -> bool | None:
+def _day_first(cells: pd.Series, where: str, known: bool | None) -> bool | None:
     parts = cells.str.extract(r"^(\d\d?)([-/.])(\d\d?)[-/.]").dropna()
     first, second = (parts[place].astype(int) for place in (0, 2))
     if (first > 12).any() != (second > 12).any():

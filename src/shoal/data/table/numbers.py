@@ -35,7 +35,7 @@ class Spelling:
     commas_seen: bool = False  # whether that is known from commas in its numbers, which a model then remembers
 
     @classmethod
-    def of(cls, table: pd.DataFrame, source: str) -> "Spelling":
+    def of(cls, table: pd.DataFrame, source: str) -> Spelling:
         few = table.iloc[:: 1 + table.size // LOOKED_AT].select_dtypes(exclude=["number", "bool"]).to_numpy().ravel()
         text = text_of(pd.Series([cell for cell in few if isinstance(cell, str)], dtype=TEXT))
         with_point, with_comma = _both_ways(text)
@@ -44,12 +44,12 @@ class Spelling:
         decimal_comma = lead > 0 if lead else False if table.attrs.get("separator") == "," else None
         return cls(source, decimal_comma, bool(has_commas) and decimal_comma is not None)
 
-    def numbers(self, column: "pd.Series") -> Numbers:
+    def numbers(self, column: pd.Series) -> Numbers:
         """NaN for what is no finite number."""
         numbers = self._numbers(column)
         return np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers
 
-    def plain_numbers(self, text: "pd.Series") -> Numbers | None:
+    def plain_numbers(self, text: pd.Series) -> Numbers | None:
         """At the speed of a parser; or None unless every cell is a bare number or a usual mark of a gap."""
         cells = pa.array(text)
         if self.decimal_comma:
@@ -61,7 +61,7 @@ class Spelling:
             return _cast(_without_gaps(cells))
         return None
 
-    def _numbers(self, column: "pd.Series") -> Numbers:
+    def _numbers(self, column: pd.Series) -> Numbers:
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.astype(object)
         if pd.api.types.is_any_real_numeric_dtype(column):
@@ -76,7 +76,7 @@ class Spelling:
         numbers[~is_number] = self._of_text(text_of(column[~is_number]))
         return numbers
 
-    def _of_text(self, text: "pd.Series") -> Numbers:
+    def _of_text(self, text: pd.Series) -> Numbers:
         if (plain := self.plain_numbers(text)) is not None:
             return plain
         codes, unique = pd.factorize(text)
@@ -93,7 +93,7 @@ class Spelling:
         first, second = (with_comma, with_point) if has_comma else (with_point, with_comma)
         return np.where(np.isnan(first), second, first)[codes]
 
-    def bounded(self, column: "pd.Series") -> Numbers:
+    def bounded(self, column: pd.Series) -> Numbers:
         """For cells like <1.5, under a detection limit, which count as half of it; and >200, which counts as 200."""
         text = text_of(column)
         is_bound = text.str.contains(_BOUND).to_numpy(dtype=bool)
@@ -102,16 +102,16 @@ class Spelling:
         return np.where(text.str.startswith(("<", "\u2264")).to_numpy(dtype=bool) & (limits > 0), limits / 2, limits)
 
 
-def has_padded_codes(text: "pd.Series") -> bool:
+def has_padded_codes(text: pd.Series) -> bool:
     """Such as 007, which is a name and not an amount."""
     return bool(text[text.str.startswith("0")].str.contains(_PADDED_CODE).any())
 
 
-def is_blank(column: "pd.Series") -> NDArray[np.bool_]:
+def is_blank(column: pd.Series) -> NDArray[np.bool_]:
     return text_of(column).str.lower().isin(NO_NUMBER).to_numpy(dtype=bool)
 
 
-def _both_ways(cells: "pd.Series") -> tuple[Numbers, Numbers]:
+def _both_ways(cells: pd.Series) -> tuple[Numbers, Numbers]:
     """With a decimal point, and with a decimal comma."""
     dressed = cells.str.contains(r"[^\d.,-]").to_numpy(dtype=bool)
     bare = cells.copy()
@@ -125,7 +125,7 @@ def _both_ways(cells: "pd.Series") -> tuple[Numbers, Numbers]:
     return read(".", ","), read(",", ".")
 
 
-def _undressed(cells: "pd.Series") -> "pd.Series":
+def _undressed(cells: pd.Series) -> pd.Series:
     """Without currencies, percent signs, an accountant's brackets, and spaces between thousands."""
     bare = cells.str.replace("\u2212", "-").str.replace("[ \xa0]*[$€£¥%][ \xa0]*", "", regex=True)
     bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)

@@ -44,7 +44,7 @@ class Field:
     unit: str = ""
 
     @classmethod
-    def learned(cls, column: Column, rows: Indices, is_time: bool, spelling: Spelling) -> "Field":
+    def learned(cls, column: Column, rows: Indices, is_time: bool, spelling: Spelling) -> Field:
         seen = column.at(rows)
         if column.kind == CATEGORY:
             counts = pd.Series(seen.values).value_counts(sort=False).sort_values(ascending=False, kind="stable")
@@ -66,7 +66,7 @@ class Field:
             unit=column.unit,
         )
 
-    def read(self, cells: "pd.Series", spelling: Spelling) -> Column:
+    def read(self, cells: pd.Series, spelling: Spelling) -> Column:
         """New cells, as the training file's were read. A category takes its level's spelling."""
         if self.kind != CATEGORY:
             if spelling.decimal_comma is None:
@@ -122,7 +122,7 @@ class NewRows:
             raise ShoalError(f"{sheet.source} lacks the column {listing(absent, 20)}, which the model needs.")
         return [self._column(field, sheet.cells(places[field.name] or 0), sheet.spelling) for field in self._fields]
 
-    def _column(self, field: Field, cells: "pd.Series", spelling: Spelling) -> Column:
+    def _column(self, field: Field, cells: pd.Series, spelling: Spelling) -> Column:
         column = replace(field, day_first=self._day_first.get(field.name, field.day_first)).read(cells, spelling)
         if len(column.strays) > max(1, len(cells) / 2):
             raise ShoalError(
@@ -146,7 +146,7 @@ class NewRows:
         return column
 
 
-def stray_note(column: Column, cells: "pd.Series") -> str | None:
+def stray_note(column: Column, cells: pd.Series) -> str | None:
     examples = ", ".join(f"{cells.iloc[place]!r} in row {cells.index[place]}" for place in column.strays[:3])
     note = f"{len(column.strays)} cell(s) of {column.name!r} are no {column.kind}, and count as missing: {examples}."
     return note if examples else None

@@ -53,7 +53,7 @@ class Sheet:
             raise unknown(f"{option} column of {self.source}:", strangers[0], filter(None, self.names))
         return list(dict.fromkeys(place for place in places.values() if place is not None))
 
-    def cells(self, place: int) -> "pd.Series":
+    def cells(self, place: int) -> pd.Series:
         return self.table.iloc[:, place]
 
     def forget_cells(self) -> None:
@@ -204,12 +204,12 @@ class _Gatherer:
         return Sheet(self._first.source, table, self._first.spelling, self._first.notes)
 
 
-def _joined(parts: Sequence["pd.Series"]) -> "pd.Series":
+def _joined(parts: Sequence[pd.Series]) -> pd.Series:
     joined = pd.concat(parts, ignore_index=True)
     return joined.astype("category") if isinstance(parts[0].dtype, pd.CategoricalDtype) else joined
 
 
-def _bare_numbers(cells: "pd.Series", spelling: Spelling) -> Numbers | None:
+def _bare_numbers(cells: pd.Series, spelling: Spelling) -> Numbers | None:
     """None unless they say all that the text does."""
     is_parsed = cells.dtype == float
     numbers = cells.to_numpy() if is_parsed else spelling.plain_numbers(cells)

@@ -73,7 +73,7 @@ def read_target(sheet: Sheet, places: Sequence[int], problem: str | None, litera
     return Target(names, problem, reason, _labels(cells[0], sheet, literal, is_asked=reason == "as asked")[:, None])
 
 
-def _labels(cells: "pd.Series", sheet: Sheet, literal: bool, is_asked: bool) -> NDArray[np.object_]:
+def _labels(cells: pd.Series, sheet: Sheet, literal: bool, is_asked: bool) -> NDArray[np.object_]:
     codes, labels = names_of(cells, literal)
     counts = counts_of(codes, labels)
     classes = [label for label in counts if label]

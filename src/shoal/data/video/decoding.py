@@ -119,7 +119,7 @@ def _read_clip(path: Path, count: int, side: int) -> Footage:
     return Footage(frames, rate, len(stamps))
 
 
-def _main_track(container: "InputContainer") -> tuple[int, list[Packet]]:
+def _main_track(container: InputContainer) -> tuple[int, list[Packet]]:
     """Its place among the video tracks, and its packets. It is the first that is no cover and no row of thumbnails."""
     streams = container.streams.video
     tracks: dict[int, list[Packet]] = defaultdict(list)
@@ -136,7 +136,7 @@ def _main_track(container: "InputContainer") -> tuple[int, list[Packet]]:
     return track, tracks[streams[track].index]
 
 
-def _upright(picture: NDArray[Any], frame: "VideoFrame") -> NDArray[Any]:
+def _upright(picture: NDArray[Any], frame: VideoFrame) -> NDArray[Any]:
     """By the display matrix, (x, y) -> (a x + c y, b x + d y). PyAV's `rotation` takes a mirror for a half turn."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
@@ -146,7 +146,7 @@ def _upright(picture: NDArray[Any], frame: "VideoFrame") -> NDArray[Any]:
     return turned[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
 
 
-def _opened(path: Path) -> "InputContainer":
+def _opened(path: Path) -> InputContainer:
     import av
 
     container = av.open(path, container_options=_ONLY_THIS_FILE)  # a Path, unlike a string, is never a URL
@@ -157,8 +157,8 @@ def _opened(path: Path) -> "InputContainer":
 
 
 def _decoded(
-    container: "InputContainer", track: int, wanted: NDArray[Any], stamps: NDArray[Any] | None, keys: NDArray[Any]
-) -> Iterator["VideoFrame"]:
+    container: InputContainer, track: int, wanted: NDArray[Any], stamps: NDArray[Any] | None, keys: NDArray[Any]
+) -> Iterator[VideoFrame]:
     """The frames with these numbers. `keys` are the numbers of the keyframes that can be sought."""
     stream = container.streams.video[track]
     stream.cctx.options = {"max_pixels": str(FRAME_PIXELS.most)}  # a header may understate them

@@ -33,7 +33,7 @@ def read(
     return SegmentationTask(images, options, spec["classes"] if spec else images.coding.names)
 
 
-def _model() -> "type[Model]":
+def _model() -> type[Model]:
     from shoal.tasks.segmentation.model import SegmentationModel
 
     return SegmentationModel

@@ -35,9 +35,7 @@ COLOURS = {
 }
 
 
-def mask_pictures(
-    images: ImageSet, model: "SegmentationModel", tested: Indices, statistics: Statistics
-) -> list[Figure]:
+def mask_pictures(images: ImageSet, model: SegmentationModel, tested: Indices, statistics: Statistics) -> list[Figure]:
     """Of images with more than one class, if there are any: an empty mask that is right shows nothing."""
     present = (statistics["truth"] > 0).sum(axis=1)
     rows, scores = (
@@ -52,7 +50,7 @@ def mask_pictures(
     return figures
 
 
-def _panels(images: ImageSet, model: "SegmentationModel", index: int) -> list[tuple[str, str]]:
+def _panels(images: ImageSet, model: SegmentationModel, index: int) -> list[tuple[str, str]]:
     pair, (top, left, height, width) = images.pairs[images.rows[index]], images.items[index].window
     tall, wide = min(height, LARGEST), min(width, LARGEST)
     area = Window(top + (height - tall) // 2, left + (width - wide) // 2, tall, wide)

@@ -87,13 +87,13 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
         reading = self.images.read_seconds * len(split.test) / len(self.samples)
         return 1.2 * (predicting + drawing) + 1.5 * reading
 
-    def test(self, model: "SegmentationModel", samples: Indices, progress: Progress) -> Statistics:
+    def test(self, model: SegmentationModel, samples: Indices, progress: Progress) -> Statistics:
         from shoal.tasks.segmentation.inference import Area
 
         statistics = self.target.statistics(len(samples), for_test=True)
         pairs = [self.images.pairs[self.images.rows[index]] for index in samples]
 
-        def score(row: int, strips: "Iterable[Strip]") -> None:
+        def score(row: int, strips: Iterable[Strip]) -> None:
             with open_raster(pairs[row].mask, pairs[row].mask_name) as mask:
                 for window, labels, votes in strips:
                     self.target.count(statistics[row], self.images.truth(samples[row], mask, window), labels, votes)
@@ -103,7 +103,7 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
         model.with_nodata(self.options.nodata).predictor.each(areas, score, progress, "testing")
         return statistics
 
-    def explain(self, model: "SegmentationModel", split: Split, statistics: Statistics) -> Explanation:
+    def explain(self, model: SegmentationModel, split: Split, statistics: Statistics) -> Explanation:
         return Explanation([], mask_pictures(self.images, model, split.test, statistics) if len(split.test) else [])
 
     def _recipes(self, encoders: list[str], train: Indices) -> list[Recipe]:

@@ -129,7 +129,7 @@ class UNetTrainer(Trainer):
     def _tile(self, downscale: int) -> int:
         return self.tile or min(1024, 768 * downscale)
 
-    def _crops(self, settings: Settings, train: Indices, seed: int = 0) -> "Crops":
+    def _crops(self, settings: Settings, train: Indices, seed: int = 0) -> Crops:
         return Crops(self.stored, [self.items[index] for index in train], settings, self.tile, seed)
 
 

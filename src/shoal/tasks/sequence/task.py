@@ -1,7 +1,7 @@
 """The part of a task that every set of labelled files has."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,10 +18,7 @@ if TYPE_CHECKING:
     from shoal.tasks.sequence.model import SequenceModel
 
 
-M = TypeVar("M", bound="SequenceModel")
-
-
-class SequenceTask(Task[Classes, M]):
+class SequenceTask[M: SequenceModel](Task[Classes, M]):
     def __init__(self, found: SkeletonSet | VideoSet, options: Options, known: Sequence[str] | None) -> None:
         self.files = found.files
         columns = ((file.name, file.label, file.subject, file.split) for file in self.files)

@@ -46,7 +46,7 @@ def _normalised(frames: Frames, body: Body) -> NDArray[np.float32]:
     return normalised(frames, body)
 
 
-def _model() -> "type[Model]":
+def _model() -> type[Model]:
     from shoal.tasks.skeleton.model import SkeletonModel
 
     return SkeletonModel

@@ -18,7 +18,7 @@ NAMED = 6
 MOST_ROWS = 35  # of the timeline
 
 
-def explain_joints(model: "SkeletonModel", paths: Sequence[Path]) -> Explanation:
+def explain_joints(model: SkeletonModel, paths: Sequence[Path]) -> Explanation:
     body, joints = model.body, list(model.body.joints)
     influence = np.mean([np.abs(model.influence(path)) for path in paths], axis=0)
     shares = influence / (influence.sum() or 1.0)

@@ -45,7 +45,7 @@ class SkeletonTask(SequenceTask["SkeletonModel"]):
         recipes = skeleton_recipes(skeletons.body, options.model, options.set, options.published)
         return Prepared(trainer, lambda _: recipes)
 
-    def test(self, model: "SkeletonModel", samples: Indices, progress: Progress) -> Statistics:
+    def test(self, model: SkeletonModel, samples: Indices, progress: Progress) -> Statistics:
         return super().test(model.at_rate(self.options.rate), samples, progress)
 
     def closing_seconds(self, split: Split, validation_seconds: float) -> float:
@@ -53,7 +53,7 @@ class SkeletonTask(SequenceTask["SkeletonModel"]):
         reading = self.skeletons.read_seconds / len(self.samples)
         return 1.2 * ((each + reading) * len(split.test) + each * EXPLAINED / 2)
 
-    def explain(self, model: "SkeletonModel", split: Split, statistics: Statistics) -> Explanation:
+    def explain(self, model: SkeletonModel, split: Split, statistics: Statistics) -> Explanation:
         by_class = split.final[self.target.numbers[split.final].argsort(kind="stable")]
         chosen = by_class[:: 1 + len(by_class) * len(model.body.joints) // EXPLAINED]
         return explain_joints(model, [self.files[index].path for index in chosen])

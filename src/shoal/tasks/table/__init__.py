@@ -42,7 +42,7 @@ def read(
     return TableTask(read_rows(data, replace(options, problem=problem), None), options, None)
 
 
-def _model() -> "type[Model]":
+def _model() -> type[Model]:
     from shoal.tasks.table.model import TableModel
 
     return TableModel

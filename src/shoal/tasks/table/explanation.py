@@ -24,7 +24,7 @@ def shuffled_rows(inputs: int) -> int:
     return max(FEWEST_ROWS, SHUFFLED // inputs) if inputs <= MOST_INPUTS else 0
 
 
-def explain_inputs(model: "TableModel", columns: Sequence[Column], rows: Indices) -> Explanation:
+def explain_inputs(model: TableModel, columns: Sequence[Column], rows: Indices) -> Explanation:
     """Each input is shuffled among the rows in turn. No answers are needed, so a model's memory of them can't count."""
     from shoal.nets import RBFNetwork
     from shoal.solvers.inference import outputs_of

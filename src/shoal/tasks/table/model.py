@@ -53,7 +53,7 @@ class Shape:
     classifies: bool
 
     @classmethod
-    def of(cls, spec: Spec) -> "Shape":
+    def of(cls, spec: Spec) -> Shape:
         return cls([Field(**one) for one in spec["fields"]], len(spec["classes"]), spec["problem"] == CLASSIFICATION)
 
     @property

@@ -96,11 +96,11 @@ class TableTask(Task[Classes | Regression, "TableModel"]):
         shuffled = len(self.table.columns) * min(shuffled_rows(len(self.table.columns)), len(split.final))
         return each * (shuffled + len(split.test)) + WRITING_SECONDS * (len(split.test) + len(self.samples) / 3)
 
-    def test(self, model: "TableModel", samples: Indices, progress: Progress) -> Statistics:
+    def test(self, model: TableModel, samples: Indices, progress: Progress) -> Statistics:
         progress.show("testing")
         parts = np.split(samples, range(TESTED_AT_ONCE, len(samples), TESTED_AT_ONCE))
         predictions = (self.target.predictions(part, model.outputs(self.table.columns, part)) for part in parts)
         return np.concatenate([self.target.statistics_of(part, model.spec) for part in predictions])
 
-    def explain(self, model: "TableModel", split: Split, statistics: Statistics) -> Explanation:
+    def explain(self, model: TableModel, split: Split, statistics: Statistics) -> Explanation:
         return explain_inputs(model, self.table.columns, split.final)

@@ -29,7 +29,7 @@ def read(
     return VideoTask(read_videos(data, options, progress), config, options, spec["classes"] if spec else None)
 
 
-def _model() -> "type[Model]":
+def _model() -> type[Model]:
     from shoal.tasks.video.model import VideoModel
 
     return VideoModel

@@ -33,7 +33,7 @@ class Config:
     pins: Mapping[str, str]  # the rest, which are the search's
 
     @classmethod
-    def of(cls, options: Options) -> "Config":
+    def of(cls, options: Options) -> Config:
         if options.model not in (None, FEATURES, LANDMARKS):
             raise unknown("model for video:", options.model, [FEATURES, LANDMARKS])
         pins = dict(options.set)

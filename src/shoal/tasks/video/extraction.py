@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -20,8 +19,6 @@ from shoal.errors import ShoalError, listing
 from shoal.progress import Progress
 from shoal.threads import cores, on_all_cores
 
-Chosen = TypeVar("Chosen", bound=Extractor)
-
 SHARE = 0.5  # of the time that is left, which extraction may take
 LAST_RESORT = 0.8  # and at its coarsest
 BEGUN = 0.1  # the share of clips from which an extraction is taken up again, sooner than a slightly finer one
@@ -30,7 +27,7 @@ LOOKED_AT = 12  # clips, to see whether there are people
 
 
 @dataclass
-class Extraction(Generic[Chosen]):
+class Extraction[Chosen: Extractor]:
     choices: Sequence[Chosen]  # the finest first
     sources: Sequence[Source]
     progress: Progress

@@ -67,7 +67,7 @@ class FeatureRoute:
         if config.pixels:
             try:
                 weights.features(np.zeros((1, config.pixels, config.pixels, 3), dtype=np.uint8))
-            except (RuntimeError, AssertionError):
+            except RuntimeError, AssertionError:
                 raise ShoalError(f"{weights.name} can't read {config.pixels} pixels. Its own size is {side}.") from None
         return choices
 

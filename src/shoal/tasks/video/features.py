@@ -33,14 +33,14 @@ class Weights:
     hardware: Hardware
 
     @classmethod
-    def pretrained(cls, name: str, focus: bool, hardware: Hardware) -> "Weights":
+    def pretrained(cls, name: str, focus: bool, hardware: Hardware) -> Weights:
         content = b"" if name == SCRATCH else fetch_weights(name).content.tobytes()
         with seeded(0, hardware):
             backbone = Backbone(name, focus, safetensors.torch.load(content) if content else None)
         return cls(name, backbone, hashlib.sha256(name.encode() + content).hexdigest(), False, hardware)
 
     @classmethod
-    def saved(cls, reading: Mapping[str, Any], state: Mapping[str, torch.Tensor], hardware: Hardware) -> "Weights":
+    def saved(cls, reading: Mapping[str, Any], state: Mapping[str, torch.Tensor], hardware: Hardware) -> Weights:
         with seeded(0, hardware):
             backbone = Backbone(reading["backbone"], reading["focus"])
         backbone.load_state_dict(state)
@@ -65,7 +65,7 @@ class Features:
     pixels: int
 
     @classmethod
-    def of(cls, reading: Mapping[str, Any], weights: Weights) -> "Features":
+    def of(cls, reading: Mapping[str, Any], weights: Weights) -> Features:
         return cls(weights, reading["frames"], reading["pixels"])
 
     def __str__(self) -> str:

@@ -64,7 +64,7 @@ class VideoTask(SequenceTask["VideoModel"]):
             trainer, lambda _: recipes, reading, notes, backbone_tensors(reader), reading.get("finetuned", False)
         )
 
-    def explain(self, model: "VideoModel", split: Split, statistics: Statistics) -> Explanation:
+    def explain(self, model: VideoModel, split: Split, statistics: Statistics) -> Explanation:
         return Explanation([f"The model reads up to {model.reader.frames} frames a clip with {model.reader}."])
 
     def figures(self, statistics: Statistics, tested: Indices) -> list[Figure]:
@@ -80,7 +80,7 @@ class VideoTask(SequenceTask["VideoModel"]):
             figures.append(Pictures(title, source.name, [("", jpeg(frame)) for frame in frames[1:-1] or frames]))
         return figures
 
-    def _choose_reader(self, setup: Setup, progress: Progress) -> "Reader":
+    def _choose_reader(self, setup: Setup, progress: Progress) -> Reader:
         """Wrong pins are refused first, since extraction takes minutes."""
         from shoal.tasks.video.feature_route import FeatureRoute
 
