@@ -22,7 +22,7 @@ def test_its_loss_reaches_every_weight_and_falls(prepared):
             losses.append(spec.loss(0, np.random.default_rng(0)))
             losses[-1].backward()
             optimizer.step()
-    unreached = [name for name, weight in spec.network.named_parameters() if weight.grad is None]
+    unreached = [name for name, weight in spec.network.named_parameters() if weight.grad is None and weight.numel()]
     has_one_step = "graph_width" in settings  # on a table's row, so no state is carried over
     assert all(has_one_step and "from_state" in name for name in unreached)
     assert all(weight.isfinite().all() for weight in weights)

@@ -33,7 +33,8 @@ def many_classes(tmp_path_factory):
     names = np.array([f"$sign_{number}^ 手 <b>" for number in range(100)])
     frame = pd.DataFrame(RNG.normal(size=(100, 5))[labels] + RNG.normal(0, 0.4, (1500, 5)))
     frame = frame.assign(sign=names[labels], signer=np.arange(1500) // 30)
-    return shoal.fit(frame, target="sign", out=tmp_path_factory.mktemp("many") / "run", **{**BRIEF, "trials": 10})
+    options = {**BRIEF, "trials": 12, "model": "rbf", "published": True, "set": {"solver": "exact", "centres": 200}}
+    return shoal.fit(frame, target="sign", out=tmp_path_factory.mktemp("many") / "run", **options)
 
 
 def test_two_classes_get_the_scores_that_scikit_learn_gives(tmp_path):

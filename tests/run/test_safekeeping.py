@@ -278,5 +278,5 @@ def test_what_makes_a_score_worthless_is_said_first(tmp_path, capsys, monkeypatc
     ):
         assert words in warning
     printed, page = capsys.readouterr().out, (tmp_path / "report.html").read_text()
-    assert printed.index(warnings[-1]) < printed.index("Kept trial")
+    assert printed.index(warnings[-1]) < printed.index("The model: ")
     assert page.index("trials failed, most with MemoryError") < page.index("Test accuracy")

@@ -31,8 +31,8 @@ def test_a_trial_with_fewer_folds_gets_its_weight_too():
     assert chosen([first, second, third[:2000]]) == pytest.approx({0: 0.25, 1: 0.25, 2: 0.5}, abs=0.051)
 
 
-def test_the_lightest_members_are_dropped_until_the_rest_fit():
-    errors = noises(1.3, 1, 1.1, 1.2, 1.6, 1.7, 1.8)
+def test_the_least_missed_members_are_dropped_until_the_rest_fit():
+    errors = noises(2, 1, 1.2, 1.5, 2.1, 2.2, 2.3)
     assert set(chosen(errors, most=3)) == {1, 2, 3}
     assert set(chosen(errors, fits=lambda members: len(members) < 3)) == {1, 2}
     assert chosen(errors, most=1) == chosen(errors, fits=lambda _: False) == {1: 1.0}

@@ -13,6 +13,7 @@ from shoal.nets.wavelet import WAVELETS, WaveletNetwork
 from shoal.sklearn import RBFClassifier, RBFRegressor, WaveletClassifier, WaveletRegressor
 from shoal.solvers import rbf as rbf_solver
 from shoal.solvers.examples import Examples
+from shoal.solvers.ridge import Penalty, on_kernel
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-2, 2, (150, 2))
@@ -53,12 +54,12 @@ def test_the_example_finds_a_spread_for_the_reference_surface(tmp_path, monkeypa
 @pytest.mark.parametrize("centres", [30, 12])
 def test_leave_one_out_outputs_are_those_of_leaving_one_out(centres):
     x, y, weights = torch.tensor(X[:30]), torch.tensor(Y[:30, None]), torch.tensor(RNG.uniform(0.5, 2, 30))
-    examples, recipe = Examples(x, y, weights, False), rbf_solver.Recipe("gaussian", centres, ridge=0.1)
+    examples, design = Examples(x, y, weights, False), rbf_solver.Design("gaussian", centres, Penalty(0.1))
 
     def solution(rows):
         if centres < 30:
-            return rbf_solver._on_some(examples[rows], x[:centres], recipe, RNG)
-        return rbf_solver._on_all(examples[rows], recipe)
+            return rbf_solver._on_some(examples[rows], x[:centres], design, RNG)
+        return on_kernel(examples[rows], lambda a, b: activations(a, b, "gaussian"), design.penalty, RNG)
 
     whole, rest = solution(np.arange(30)), solution(np.arange(29))
     left_out = activations(x[29:], x[: len(rest.weights)], "gaussian") @ rest.weights + rest.bias

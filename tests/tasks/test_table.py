@@ -189,9 +189,9 @@ def test_a_large_table_builds_no_matrix_of_all_its_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(
         rbf, "squared_distances", lambda x, units: (shapes.append((len(x), len(units))), distances(x, units))[1]
     )
-    run = shoal.fit(mixes(12_000), target="strength", model="rbf", out=tmp_path / "run", **QUICK)
+    run = shoal.fit(mixes(12_000), target="strength", set={"centres": 512}, out=tmp_path / "run", **QUICK)
     assert run.score < 0.4
-    assert max(shapes, key=np.prod) == (4096, 2000)  # a chunk of rows by the centres
+    assert max(shapes, key=np.prod) == (4096, 512)  # a chunk of rows by the centres
 
 
 @pytest.mark.slow
@@ -255,11 +255,11 @@ def test_a_fold_learns_its_categories_and_ranges_from_its_own_training_rows(tmp_
 
 def test_a_solve_that_the_budget_cannot_hold_is_not_begun(tmp_path):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.integers(0, 60, (2400, 80))).map("k{}".format).assign(y=rng.normal(size=2400))
+    frame = pd.DataFrame(rng.integers(0, 60, (2400, 50))).map("k{}".format).assign(y=rng.normal(size=2400))
     with pytest.raises(ShoalError, match=r"Solving one rbf model takes about"):
-        shoal.fit(frame, target="y", set={"centres": 2000, "solver": "exact"}, time=8, out=tmp_path / "a", quiet=True)
-    run = shoal.fit(frame, target="y", model="rbf", time=8, trials=1, out=tmp_path / "run", quiet=True)
-    assert run.metrics["winners"][0]["parameters"] <= 256 * 80 * 61
+        shoal.fit(frame, target="y", set={"centres": 2000, "solver": "exact"}, time=4, out=tmp_path / "a", quiet=True)
+    run = shoal.fit(frame, target="y", model="rbf", time=4, trials=1, out=tmp_path / "run", quiet=True)
+    assert run.metrics["winners"][0]["parameters"] <= 256 * 50 * 61
 
 
 def test_a_designed_experiment_gives_its_response_surface(tmp_path):

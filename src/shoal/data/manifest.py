@@ -1,6 +1,7 @@
 """Manifests: tables that list files, with the subject and the split of each."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -81,7 +82,8 @@ class Manifest:
         """Paths are absolute or relative to the manifest, with either kind of slash."""
         path = self.path.parent / cell.replace("\\", "/")
         try:
-            path.exists()  # a file that is missing is its reader's to report
+            with suppress(FileNotFoundError, NotADirectoryError, ValueError):  # these are its reader's to report
+                path.stat()
         except OSError as error:
             raise ShoalError(f"{self.path} lists {cell[:80]!r}, which can't be opened: {error.strerror}.") from None
         return path

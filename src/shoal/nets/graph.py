@@ -36,6 +36,13 @@ class Graph:
         depths = np.where(self.links > 0, self.depths, np.inf)
         return torch.tensor(np.where(depths.min(axis=1) < self.depths, depths.argmin(axis=1), np.arange(self.joints)))
 
+    def ends(self, most: int) -> Tensor:
+        """The centre, and then each time the joint that is furthest from those before: hands, feet and head."""
+        hops, chosen = np.minimum(shortest_path(self.links, unweighted=True), self.joints), [self.centre]
+        while len(chosen) < min(most, self.joints):
+            chosen.append(int(hops[chosen].min(axis=0).argmax()))
+        return torch.tensor(chosen)
+
     def part_means(self) -> Tensor:
         """(joints, joints), which averages over each joint's body part: a chain between forks, such as a limb."""
         plain = self.links.sum(axis=1) <= 2

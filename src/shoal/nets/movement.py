@@ -12,6 +12,8 @@ from shoal.nets.rocket import Rocket
 from shoal.nets.sbgc_lstm import SBGCLSTM
 from shoal.nets.sequence import SequenceClassifier
 
+ANCHORS = 6  # joints that the stream of distances measures from
+
 
 class MovementClassifier(SequenceClassifier):
     """Turns a clip to face one way, derives the input streams, and runs the network of its `family`.
@@ -26,6 +28,7 @@ class MovementClassifier(SequenceClassifier):
     hands: Tensor
     twins: Tensor
     parents: Tensor
+    anchors: Tensor
     part_means: Tensor
 
     def __init__(
@@ -53,7 +56,8 @@ class MovementClassifier(SequenceClassifier):
         self.frames, self.window = frames, window
         self.register_buffer("parents", graph.parents())
         self.register_buffer("part_means", graph.part_means())
-        channels = dimensions * len(streams)
+        self.register_buffer("anchors", graph.ends(ANCHORS), persistent=False)
+        channels = sum(len(self.anchors) if name == "distances" else dimensions for name in streams)
         self.standardise = nn.BatchNorm1d(joints * channels, eps=1e-4)
         if family == "ridge":
             self.network = Rocket(joints * channels, frames=frames, **network)
@@ -83,6 +87,8 @@ class MovementClassifier(SequenceClassifier):
         if name == "motion":
             steps = clips.diff(dim=1) / seconds[:, None, None, None]
             return torch.cat([steps[:, :1], steps], dim=1)
+        if name == "distances":  # which no camera angle changes
+            return (((clips[:, :, :, None] - clips[:, :, None, self.anchors]) ** 2).sum(dim=-1) + 1e-6).sqrt()
         if name in ("bones", "directions"):
             bones = clips - clips[:, :, self.parents]
             return bones if name == "bones" else bones * ((bones * bones).sum(dim=-1, keepdim=True) + 1e-4).rsqrt()

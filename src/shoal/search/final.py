@@ -31,22 +31,31 @@ class Finisher:
     def finish(self, executor: Executor) -> list[str]:
         """Returns notes for the user."""
         if self.store.final is None or self.store.final.budget != self.context.budget:
-            self._note(sorted(map(self._resumed, self.store.selected()), key=lambda one: not self._is_solved(one)))
-        return [note for index in range(len(self._members())) for note in self._train(index, executor)]
+            members = sorted(map(self._resumed, self.store.selected()), key=lambda one: not self._is_solved(one))
+            self._note(Final(self.context.budget, members, self._epochs_to_match()))
+        return [note for index in range(len(self._final.members)) for note in self._train(index, executor)]
 
-    def _members(self) -> list[Finalist]:
-        return list(self.store.final.members) if self.store.final else []
+    @property
+    def _final(self) -> Final:
+        return self.store.final or Final(self.context.budget, [])
 
-    def _note(self, members: list[Finalist]) -> None:
-        self.store.study.note("final", asdict(Final(self.context.budget, members)))
+    def _note(self, final: Final) -> None:
+        self.store.study.note("final", asdict(final))
         self.store.tidy()
+
+    def _epochs_to_match(self) -> float:
+        """More trials of the same length change nothing here, so that ten and ten more are twenty."""
+        earlier = self._final
+        if not earlier.budget.timed and earlier.budget.epochs == self.context.budget.epochs:
+            return earlier.epochs
+        return min((one.saved.epochs for one in earlier.members if not self._is_solved(one)), default=0.0)
 
     def _is_solved(self, member: Finalist) -> bool:
         return self.context.recipes[self.context.trials[member.trial].recipe].solved
 
     def _resumed(self, member: Finalist) -> Finalist:
         """Timed runs build on an earlier final training. Counted ones must repeat exactly, so they redo it."""
-        earlier = next((one for one in self._members() if one.trial == member.trial), None)
+        earlier = next((one for one in self._final.members if one.trial == member.trial), None)
         if earlier is None:
             return member
         if self.context.budget.timed and not self._is_solved(member):
@@ -55,7 +64,7 @@ class Finisher:
 
     def _train(self, index: int, executor: Executor) -> list[str]:
         causes: list[str] = []
-        while not (members := self._members())[index].done and len(causes) < ATTEMPTS:
+        while not (members := list(self._final.members))[index].done and len(causes) < ATTEMPTS:
             if (job := self._job(members, index)) is None:
                 break
             executor.submit(0, job)
@@ -68,7 +77,7 @@ class Finisher:
             member = members[index]
             saved = self.store.save_checkpoint(f"final{member.trial}-{member.jobs + 1}", outcome)
             members[index] = replace(member, saved=saved, jobs=member.jobs + 1, done=outcome.reached)
-            self._note(members)
+            self._note(replace(self._final, members=members))
         if causes and not members[index].done:
             return [f"The final training stopped early, and its last checkpoint was kept: {causes[-1]}"]
         return []
@@ -88,6 +97,8 @@ class Finisher:
             share = trial.saved.seconds / sum(context.trials[one.trial].saved.seconds for one in members[index:])
             capped = length if context.budget.trials or context.budget.epochs else inf
             length = min(share * (left + done.seconds - start) - JOB_OVERHEAD, capped)
+        else:
+            length = max(length, self._final.epochs - start)
         if start + length <= done[unit]:
             return None
         job = Job(trial.settings, trial.seed, folds, unit, start + length, pause_after=min(SLICE, left))

@@ -11,7 +11,7 @@ SLICE = 30.0  # seconds of training between checkpoints: the most that a kill ca
 REFIT = 1.6  # the cost of solving on all samples, against solving one fold
 FIRST_FOLDS = 0.6  # of the time, that cross-validating the solved recipes' defaults may take
 TELLING = 0.2  # of a full training, before which a network says little of how it will end
-SEVERAL = 6  # trials of a trained recipe that the time must hold before they are raced or cross-validated
+SEVERAL = 4  # more trials of each trained recipe that the time must hold, for racing them and for each fold
 MEMBERS = 5  # so that an ensemble predicts in at most five times its dearest member's time
 
 
@@ -119,13 +119,15 @@ def _afforded(seconds: float, costs: Mapping[str, Cost], folds: int, workers: in
         more = int(min(folds - 1, max(spare, 0) / (len(solved) - place) / each))
         recipes[name] = Terms(1 + more, None, True)
         spare, seconds = spare - more * each, seconds - more * each / workers - REFIT * costs[name].seconds
+    lengths = {}
     least = TELLING if solved else -inf  # of a full training, that the time must hold
     for name in (name for name in costs if not costs[name].solved):
         full = costs[name].seconds
         if seconds >= least * full:
-            length = max(min(full, seconds) / 2, 1e-3)
-            rounds = int(seconds * workers / (SEVERAL * length))
-            recipes[name] = Terms(max(1, min(folds, rounds)) if length < SLICE else 1, length, rounds > 0)
-            seconds -= length * (1 + recipes[name].folds / workers)
+            lengths[name] = max(min(full, seconds) / 2, 1e-3)
+            seconds -= lengths[name] * (1 + 1 / workers)
         least = 1.0
+    for name, length in lengths.items():
+        rounds = int(seconds * workers / (SEVERAL * sum(lengths.values())))
+        recipes[name] = Terms(max(1, min(folds, rounds)) if length < SLICE else 1, length, rounds > 0)
     return {name: recipes[name] for name in costs if name in recipes}

@@ -13,7 +13,7 @@ from shoal.search.trials import Trial, candidates, paused
 PATIENCE = 5  # failures with no success, after which a recipe is given up
 WAITING = 2  # paused trials of a recipe that keep their checkpoints
 CURIOSITY = 0.15  # is added to each recipe's weight in the ensemble, when time is shared out
-STALE = 10  # trials with no new best, which halve a recipe's share
+STALE = 4  # trials with no new best, which halve a recipe's share
 OVERHEAD = 0.15  # seconds to propose and record a trial
 DEAREST = 3.0  # the cost of a move's steps, against the defaults': a slower network would not get far in its time
 

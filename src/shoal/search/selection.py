@@ -24,7 +24,7 @@ class Selector:
     objective: Objective
 
     def select(self, most: int, fits: Callable[[Collection[int]], bool]) -> Weights:
-        """At most `most` members, the heaviest first. The lightest is dropped until they `fit`, but one stays."""
+        """At most `most` members, the heaviest first. The least missed is dropped until they `fit`, or one is left."""
         if most == 1:
             rows = min(map(len, self.predictions.values()))
             return {min(self.predictions, key=lambda number: self.objective.loss(self.predictions[number][:rows])): 1.0}
@@ -32,8 +32,14 @@ class Selector:
         ranked = sorted(weights, key=lambda number: -weights[number])
         if len(ranked) == 1 or (len(ranked) <= most and fits(ranked)):
             return {number: weights[number] for number in ranked}
-        kept = {number: self.predictions[number] for number in ranked[: min(most, len(ranked) - 1)]}
+        least_missed = min(ranked, key=lambda number: self._loss_without(number, weights))
+        kept = {number: self.predictions[number] for number in ranked if number != least_missed}
         return replace(self, predictions=kept).select(most, fits)
+
+    def _loss_without(self, member: int, weights: Weights) -> float:
+        rest = {number: weight / (1 - weights[member]) for number, weight in weights.items() if number != member}
+        rows = min(len(self.predictions[number]) for number in weights)
+        return self.objective.loss(blended(self.predictions, rest, rows))
 
     def _by_coverage(self) -> Weights:
         """Trials with the most folds are blended first. That blend then stands as one beside those with fewer."""

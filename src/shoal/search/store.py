@@ -37,11 +37,12 @@ class Finalist:
 class Final:
     budget: Budget
     members: Sequence[Finalist]
+    epochs: float = 0.0  # at least, for a counted run: as many as the model that it replaces has had
 
     @classmethod
     def read(cls, saved: Mapping[str, Any]) -> Final:
         members = [Finalist(**one | {key: Saved(**one[key]) for key in ("start", "saved")}) for one in saved["members"]]
-        return cls(Budget(**saved["budget"]), members)
+        return cls(Budget(**saved["budget"]), members, saved["epochs"])
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def read_rows(data: Path | pd.DataFrame, options: Options, known: Sequence[Field
         splits,
         Digits(inputs),
         Digits(answers),
-        target.strata(),
+        target.strata(splits),
         order=np.nan_to_num(time.values, nan=-np.inf) if time else None,  # a row without a date is trained on
         called="row",
         copy_keys=_copy_keys(rarity(columns, target, inputs), inputs, answers),

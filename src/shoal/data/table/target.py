@@ -45,11 +45,13 @@ class Target:
         """The amounts, or a number for each label."""
         return pd.factorize(self.values[:, 0], sort=True)[0][:, None] if self.classifies else self.values
 
-    def strata(self) -> NDArray[np.intp]:
+    def strata(self, splits: Sequence[str]) -> NDArray[np.intp]:
+        """The user's test rows don't move the bounds between amounts, and so not the folds."""
         first = self.numbers[:, 0]
-        return np.asarray(
-            first if self.classifies else np.searchsorted(np.quantile(first, np.arange(1, STRATA) / STRATA), first)
-        )
+        if self.classifies:
+            return np.asarray(first)
+        known = first[np.array(splits) != "test"] if "test" in splits else first
+        return np.searchsorted(np.quantile(known if len(known) else first, np.arange(1, STRATA) / STRATA), first)
 
 
 def read_target(sheet: Sheet, places: Sequence[int], problem: str | None, literal: bool) -> Target:

@@ -14,7 +14,6 @@ from shoal.data.skeleton.formats import is_recording
 from shoal.data.skeleton.rates import Rates
 from shoal.data.skeleton.recording import Frames
 from shoal.data.video.decoding import is_clip
-from shoal.errors import unknown
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.tasks.contract import Kind, Task
@@ -33,8 +32,6 @@ def recognises(data: Path) -> bool:
 def read(
     data: Path, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None
 ) -> Task[Any, Any]:
-    if options.model not in (None, "sbgc-lstm"):
-        raise unknown("model for skeletons:", options.model, ["sbgc-lstm"])
     trained = Trained(Body(**spec["body"]), Rates.saved_in(spec)) if spec else None
     skeletons = read_skeletons(data, options, cache, progress, trained, _normalised)
     return SkeletonTask(skeletons, options, spec["classes"] if spec else None)

@@ -21,6 +21,7 @@ from shoal.tasks.sequence.recipes import (
 GRAPH = "sbgc-lstm"
 STREAMS = [
     "joints+bones+motion",
+    "joints+bones+motion+distances",
     "joints+bones+motion+parts",
     "bones+motion",
     "joints+motion",
@@ -33,8 +34,8 @@ SCHEDULE = ("learning_rate", "weight_decay", "dropout", "turn", "mixup")
 TUNED = ("window", "frames", *SCHEDULE)
 # Networks that see other streams through other windows err elsewhere, so they ensemble well.
 VIEWS: dict[str, Settings] = {
+    "on distances": {"streams": STREAMS[1], "frames": 12, "width": 32, "turn": 60.0, "tilt": 20.0},
     "on brief motion": {"streams": "joints+motion", "window": 0.55, "frames": 12, "width": 64},
-    "on bones": {"streams": "bones+motion", "window": 0.9, "frames": 20},
 }
 # The paper's network and training. EOA still tunes its width, frames, dropout, rules, loss weights and rate.
 PUBLISHED = {
@@ -94,7 +95,7 @@ def skeleton_recipes(body: Body, model: str | None, pins: Mapping[str, str], pub
     if published:  # mirroring swaps the affected side, so it happens only on request
         recipes = [replace(graph, settings=tuning(settings, set(settings) - {*PUBLISHED, "mirror"}, **PUBLISHED))]
     else:
-        reading = tuning({name: settings[name] for name in ("streams", "face_forward")}, ["streams"])
+        reading = tuning({name: settings[name] for name in ("streams", "face_forward")}, (), streams=STREAMS[1])
         ridge = ridge_recipe(replace(settings["frames"], default=24), reading)
         others = [replace(graph.with_defaults(changes), name=f"{GRAPH} {name}") for name, changes in VIEWS.items()]
         recipes = [graph, ridge, _bilstm(settings), *others]
@@ -111,7 +112,8 @@ def _bilstm(graph: Mapping[str, Setting]) -> Recipe:
     """It reads the same streams as one vector, and takes a step in a sixth of the time."""
     borrowed = ("streams", "frames", "face_forward", "turn", "tilt", "stretch", "noise", "mirror")
     settings = {"family": Setting.only(BILSTM), **bilstm_settings(0.2), **{name: graph[name] for name in borrowed}}
-    settings = tuning(settings, ("streams", "window", *BILSTM_SCHEDULE), window=0.75, width=96, learning_rate=3e-3)
+    held = {"window": 0.75, "width": 96, "learning_rate": 3e-3, "turn": 60.0, "tilt": 20.0}
+    settings = tuning(settings, ("streams", "window", *BILSTM_SCHEDULE), **held)
     return Recipe(BILSTM, settings, smaller=[{"width": 48}], schedule=BILSTM_SCHEDULE, is_quick=True)
 
 

@@ -142,10 +142,10 @@ def _training(many: bool) -> dict[str, Setting]:
     decay = Real(1e-3, 1.0, log=True) if many else Real(0.03, 6.0, log=True)
     return {
         "transform": TRANSFORM,
-        "noise": Setting(Real(0.0, 0.3), 0.0 if many else 0.03, limits=(0.0, 10.0)),
+        "noise": Setting(Real(0.0, 0.3), 0.0 if many else 0.05, limits=(0.0, 10.0)),
         "batch_size": Setting(Integer(64, 1024, log=True), 512 if many else 128, limits=(2, 65536)),
         "learning_rate": Setting(Real(1e-3, 3e-2, log=True), 5e-3 if many else 1e-2, limits=(1e-7, 1e9)),
-        "weight_decay": Setting(decay, 0.01 if many else 0.5, limits=(0.0, 100.0)),
+        "weight_decay": Setting(decay, 0.01 if many else 1.0, limits=(0.0, 100.0)),
     }
 
 
