@@ -2,20 +2,25 @@
 
     python benchmarks/suite.py run SETS SECONDS WAYS      # SETS: names, or all, nine, a kind or a half
     python benchmarks/suite.py ratio WAY:SECONDS WAY:SECONDS [SETS]
+    python benchmarks/suite.py surface | memory SET [OPTION...]
 
 An error is the RMSE or the log loss for a table, 1 - accuracy without copies, or 1 - mean IoU. Shoal's seconds cover
 the whole command. `ratio` compares the latest results in results/suite.jsonl.
 """
 
 import json
+import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
-from harness import RESULTS, measured, record
+import pandas as pd
+import psutil
+from harness import DATA, RESULTS, measured, record
 from suite_peers import PEERS, peer_result, table_error
 from suite_sets import NINE, SETS, arguments, split_table
 
@@ -92,5 +97,35 @@ def ratio(first, second, sets="all"):
             print(f"{part}: geometric mean {geometric_mean(own):.3f}, median {median(own):.3f}, {ahead}")
 
 
+def surface(seconds="20", splits=3):
+    """The RMSE to the known truth of a designed experiment of 34 runs, within its cube."""
+    import shoal
+
+    u = np.random.default_rng(0).uniform(-1, 1, (2000, 3))
+    rows, (a, b, c) = pd.DataFrame(u * [20, 10, 0.5] + [160, 30, 2], columns=["Temp", "Time", "Cat"]), u.T
+    truth = 80 + 3 * a + 2 * b - 4 * a**2 - 3 * b**2 - c**2 + 2 * a * b
+    for split in range(splits):
+        with tempfile.TemporaryDirectory() as out:
+            options = ["--target", "Yield", "--time", seconds, "--split-seed", split, "--out", out]
+            measured("-m", "shoal", "fit", DATA.parent / "faults/inputs/ccd.csv", *options)
+            error = np.sqrt(np.mean((shoal.load(out).predict(rows) - truth) ** 2))
+        record("suite", data="ccd", way=f"split {split}", budget=int(seconds), error=error)
+
+
+def memory(name, *options):
+    """The most resident gigabytes in each hundred of 500 trials."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = [*arguments(name, folder), "--out", Path(folder, "run"), "--trials", 500, *options]
+        process, levels = (
+            psutil.Popen([sys.executable, "-m", "shoal", "fit", *map(str, words)], stdout=subprocess.DEVNULL),
+            {},
+        )
+        while process.poll() is None:
+            hundreds = len(list(Path(folder).glob("run/checkpoints/*.npy"))) // 100
+            levels[hundreds] = max(levels.get(hundreds, 0), round(process.memory_info().rss / 1e9, 2))
+            time.sleep(0.5)
+    record("suite_memory", data=name, options=options, exit_status=process.returncode, gigabytes=list(levels.values()))
+
+
 if __name__ == "__main__":
-    {"run": run, "ratio": ratio}[sys.argv[1]](*sys.argv[2:])
+    {part.__name__: part for part in (run, ratio, surface, memory)}[sys.argv[1]](*sys.argv[2:])

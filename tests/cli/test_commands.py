@@ -88,7 +88,7 @@ def test_the_demo_runs_offline_on_a_terminal(tmp_path, kind, metric):
     for part in (
         b"Wisconsin" if kind == "table" else b"synthetic",
         b"left | searching | ",
-        b"best validation " + metric,
+        b"validation " + metric + b" so far",
         b"Test " + metric,
     ):
         assert part in shown

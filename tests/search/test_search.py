@@ -179,6 +179,14 @@ def test_a_trial_that_fails_is_recorded_with_its_cause(tmp_path):
     assert found.members[0].settings["x"] <= 0.75
 
 
+def test_a_default_that_diverges_late_is_replaced_while_there_is_time(tmp_path):
+    toy = Toy(epochs=600)
+    toy.breaks = lambda settings: settings["x"] == 0.8 and toy.time > 60
+    found = search(tmp_path, toy, Budget(200))
+    assert ([trial.state for trial in found.trials], toy.time <= 200) == (["failed", "complete"], True)
+    assert epochs_of(found.members[0]) > 130
+
+
 @pytest.mark.parametrize("budget", [Budget(600), Budget(trials=20, epochs=3)], ids=["timed", "counted"])
 def test_a_recipe_that_always_fails_is_given_up_and_so_is_a_search_of_such(tmp_path, budget):
     toy = Toy(breaks=lambda settings: settings["family"] == "net")

@@ -185,9 +185,12 @@ def test_a_bad_option_is_refused_before_any_extraction(clips, tmp_path, calls, o
 def test_the_fast_inception_agrees_with_timms_own(real_data):
     import timm
 
+    from shoal.tasks.pretrained import fetch_weights
+
     reader = Features(Weights.pretrained(INCEPTION, False, Hardware.choose("cpu")), 4, 299)
     footage = read_footage(real_data / "wlasl100/videos/00623.mp4", "", 4, 299)
-    plain = timm.create_model(INCEPTION, pretrained=True, num_classes=0).eval()
+    saved = {"file": str(fetch_weights(INCEPTION).path)}
+    plain = timm.create_model(INCEPTION, pretrained=True, pretrained_cfg_overlay=saved, num_classes=0).eval()
     config = plain.pretrained_cfg
     x = (torch.from_numpy(reader.pictures(footage)[0]) / 255 - torch.tensor(config["mean"])) / torch.tensor(
         config["std"]

@@ -129,7 +129,7 @@ class Samples:
         if self.footprints is None:
             return []
         places, rows = self.footprints.places, np.flatnonzero(among)
-        grounds = _components(places.max() + 1, self.footprints.overlaps)[places[rows]]
+        grounds = _components(int(places.max()) + 1, self.footprints.overlaps)[places[rows]]
         parts = np.split(rows[grounds.argsort(kind="stable")], np.bincount(grounds).cumsum())
         return [part for part in parts if len(part) > 1]
 

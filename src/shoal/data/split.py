@@ -194,7 +194,7 @@ def _deal(samples: Samples, among: Indices, parts: int, seed: int) -> list[Indic
     """Deal whole units out like cards, stratum by stratum, and keep the most even of several deals."""
     units = _numbered(samples.units[among])
     strata = _numbered(np.asarray(samples.strata)[among])
-    count, totals = units.max() + 1, np.bincount(strata)
+    count, totals = int(units.max()) + 1, np.bincount(strata)
     parts = min(parts, count)
     ranks = np.full(count, len(totals), dtype=np.uint16)  # of each unit's rarest stratum
     np.minimum.at(ranks, units, totals.argsort(kind="stable").argsort().astype(np.uint16)[strata])

@@ -54,7 +54,7 @@ class Surrogate:
 
     def mean(self, points: Floats) -> Floats:
         """The expected final loss, as a standard score."""
-        return self._kernel(_at_the_end(points)) @ self._alpha
+        return np.asarray(self._kernel(_at_the_end(points)) @ self._alpha)
 
     def optimistic(self, points: Floats, boldness: float) -> Floats:
         """A lower confidence bound, that many standard deviations under the mean."""

@@ -123,6 +123,8 @@ class Coordinator:
         if stage.folds[0]:  # a later fold is brief, and its network is not kept
             return job
         goal, checkpoint = trial.inherited.work[job.unit] + job.goal, self.store.checkpoint(trial.saved)
+        if job.unit == "seconds":  # one that the deadline cuts short is still validated
+            goal = min(goal, trial.saved.seconds + left)
         return replace(job, goal=goal, checkpoint=checkpoint, done=trial.saved.work, pause_after=min(SLICE, left))
 
     def _record(self, trial: Trial, stage: Stage, outcome: Outcome | Failure) -> None:
@@ -193,10 +195,8 @@ class Coordinator:
             listed = "".join(f"\n  {cause}" for cause in dict.fromkeys(causes))
             raise ShoalError(f"{len(causes)} trials in a row failed:{listed}")
         first = next(iter(context.recipes.values()))
-        if (
-            first.solved
-            and shrunk(first, lambda one: context.trainer.size(one).cost <= self._solving_seconds()) is None
-        ):
+        most = self._solving_seconds()
+        if first.solved and shrunk(first, lambda one: context.trainer.size(one).cost <= most) is None:
             needed = format_duration(context.trainer.size(first.defaults()).cost)
             raise ShoalError(f"Solving one {first.name} model takes about {needed} here. Give it a longer --time.")
         raise ShoalError(

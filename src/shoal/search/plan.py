@@ -12,6 +12,7 @@ REFIT = 1.6  # the cost of solving on all samples, against solving one fold
 FIRST_FOLDS = 0.6  # of the time, that cross-validating the solved recipes' defaults may take
 TELLING = 0.2  # of a full training, before which a network says little of how it will end
 SEVERAL = 4  # more trials of each trained recipe that the time must hold, for racing them and for each fold
+TRAINING = 0.8  # of a brief trial's time; the rest goes to building and saving it
 MEMBERS = 5  # so that an ensemble predicts in at most five times its dearest member's time
 
 
@@ -105,7 +106,7 @@ def make_plan(
 
 
 def _brief(cost: Cost, seconds: float) -> Terms:
-    length = min(cost.seconds, max(seconds - cost.validation_seconds, seconds / 2))
+    length = min(cost.seconds, max(TRAINING * seconds - cost.validation_seconds, seconds / 4))
     return Terms(1, None if cost.solved else length, False)
 
 

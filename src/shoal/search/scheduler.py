@@ -99,7 +99,7 @@ class Scheduler:
 
     def _new_trial(self, recipe: Recipe) -> Trial | None:
         context, terms, peers = self.context, self.context.plan.recipes[recipe.name], self.peers(recipe)
-        measured = next((trial for trial in peers if trial.predictions), None)
+        measured = next((trial for trial in peers if trial.predictions and not trial.cause), None)
         if not context.budget.timed or measured is None:
             return self.start(recipe, lambda _: True)
         spare = self._spare_seconds() - OVERHEAD - terms.folds * measured.validation_seconds
@@ -130,7 +130,8 @@ class Scheduler:
             return -inf
         if terms.length is None:
             return (terms.folds - trial.folds) * (trial.saved.seconds + trial.validation_seconds)
-        return -inf if trial.number == self.peers(recipe)[0].number else terms.folds * terms.length - trial.spent
+        first = next(peer for peer in self.peers(recipe) if not peer.cause)
+        return -inf if trial.number == first.number else terms.folds * terms.length - trial.spent
 
     def _spare_seconds(self) -> float:
         context = self.context

@@ -70,13 +70,13 @@ def _outlook(context: Context, history: list[Selection]) -> str:
             share = member.saved.epochs / context.trainer.enough_epochs(trial.settings, context.split.final)
             if share < 0.7:
                 return f"More time is likely to help: the {trial.recipe} network had {share:.0%} of a full training."
-    tried = {trial.recipe for trial in context.trials if trial.state in ("complete", "failed")}
+    tried = {trial.recipe for trial in context.trials if trial.stage or trial.cause}
     if untried := [name for name in context.recipes if name not in tried]:
         return f"More time may help: there was none for {listing(untried)}."
-    first, last = history[0], history[-1]
-    halfway = [one for one in history if one.seconds <= (first.seconds + context.clock.now()) / 2][-1]
     if len(history) == 1:
         return "More time may help: only one ensemble was scored."
+    first, last = history[0], history[-1]
+    halfway = [one for one in history if one.seconds <= (first.seconds + last.seconds) / 2][-1]
     if (gain := 1 - last.loss / halfway.loss if halfway.loss else 0.0) > WORTHWHILE:
         return f"More time may help: the second half of the search lowered the validation loss by {gain:.0%}."
     return "More time is unlikely to help much: the second half of the search gained under 1%. More data might."

@@ -38,7 +38,7 @@ def learned_spreads(examples: Examples, basis: str, seed: int) -> Tensor:
         return logs[:-1].detach().exp()
     moments, memories = logs.new_zeros(2, len(logs)), logs.new_tensor(MEMORIES)[:, None]
     for step in range(STEPS):
-        rows = rng.choice(len(x), min(len(x), BLOCK), replace=False, p=chances / chances.sum())
+        rows = torch.from_numpy(rng.choice(len(x), min(len(x), BLOCK), replace=False, p=chances / chances.sum()))
         with torch.enable_grad():
             scaled = x[rows] / logs[:-1].exp()
             kernel = activations(scaled, scaled, basis) + (logs[-1].exp() + LEAST_NOISE).expand(len(rows)).diag()

@@ -32,7 +32,7 @@ def boosted(
     The folds stop together, where their summed loss is least: a fold that chose its own stop would flatter itself.
     """
     deadline, targets, cores = clock.now() + seconds, folds[0][0].y.shape[1], torch.get_num_threads()
-    parts = [(*fold, target) for fold in folds for target in range(targets)]
+    parts = [(train, validation, target) for train, validation in folds for target in range(targets)]
     problem: dict[str, Any] = {"objective": "binary" if classes == 2 else "l2"}
     if classes > 2:
         problem = {"objective": "multiclass", "num_class": classes}
@@ -42,7 +42,7 @@ def boosted(
     is_validated = len(folds[0][1].x) > 0
     done, best, least = 0, 0, np.inf
     with ThreadPoolExecutor(min(cores, len(parts)), initializer=_silence) as pool:
-        boosters = list(pool.map(lambda part: _booster(*part, options), parts))
+        boosters = list(pool.map(lambda part: _booster(options, *part), parts))
         while not done or (done < rounds and done <= best * (1 + PATIENCE) + 3 * STRIDE and clock.now() < deadline):
             stride = min(STRIDE, rounds - done)
             loss = sum(pool.map(partial(_grown, rounds=stride), boosters))
@@ -60,7 +60,7 @@ def _silence() -> None:
     lightgbm.Dataset(np.eye(2), params={"verbose": -1}).construct()
 
 
-def _booster(train: Rows, validation: Rows, target: int, options: dict[str, Any]) -> lightgbm.Booster:
+def _booster(options: dict[str, Any], train: Rows, validation: Rows, target: int) -> lightgbm.Booster:
     known = lightgbm.Dataset(train.x, train.y[:, target], params=options)
     booster = lightgbm.Booster(options, known)
     if len(validation.x):

@@ -66,7 +66,7 @@ class Hybrid:
         for turn in range(3 * self.dimensions):
             if self.objective.count + LINE_SAMPLES > last or misses >= min(self.dimensions, 2 + 2 * hits):
                 break
-            found = sweep(self.objective, axes[turn % self.dimensions], LINE_SAMPLES, self.rng)
+            found = sweep(self.objective, int(axes[turn % self.dimensions]), LINE_SAMPLES, self.rng)
             hits += found
             misses = 0 if found else misses + 1
         if hits:

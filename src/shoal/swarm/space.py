@@ -66,7 +66,8 @@ class Categorical:
 
     def decode(self, unit: Floats) -> NDArray[np.object_]:
         choices = np.fromiter(self.choices, dtype=object, count=len(self.choices))
-        return choices[np.minimum((unit * len(choices)).astype(np.intp), len(choices) - 1)]
+        chosen: NDArray[Any] = choices[np.minimum((unit * len(choices)).astype(np.intp), len(choices) - 1)]
+        return chosen
 
     def encode(self, value: Any) -> float:
         if value not in self.choices:
@@ -108,7 +109,8 @@ class Space:
             span = high - low
             span = np.where(low + span > high, np.nextafter(span, 0), span)  # rounding must not pass `high`
             same = len(set(linear)) == 1  # scalars are faster than a broadcast row
-            self._low, self._span = (low[0], span[0]) if same else (low, span)
+            self._low: Any = low[0] if same else low
+            self._span: Any = span[0] if same else span
 
     def matrix(self, points: Floats) -> NDArray[Any]:
         """A new (n, dimensions) array of values: of floats, or of objects if there are choices."""

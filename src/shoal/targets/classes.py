@@ -78,7 +78,8 @@ class Classifier:
 
     def decide(self, probabilities: NDArray[Any]) -> Indices:
         """A class number for each row. A row of zeros is no answer, and gets -1."""
-        return np.where(probabilities.any(axis=-1), (probabilities * self.class_weights).argmax(axis=-1), -1)
+        likeliest = (probabilities * self.class_weights).argmax(axis=-1)
+        return np.asarray(np.where(probabilities.any(axis=-1), likeliest, -1))
 
     def row(self, probabilities: NDArray[Any], top: int | None) -> dict[str, Any]:
         """One input's cells of the file that `predict` writes."""

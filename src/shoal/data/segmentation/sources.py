@@ -71,5 +71,5 @@ def _in_degrees(crs: str, corners: NDArray[Any]) -> NDArray[Any] | None:
         degrees = points.reshape(corners.shape)
         if np.isfinite(degrees).all():
             degrees[..., 0] = np.unwrap(degrees[..., 0], period=360)  # across the date line
-            return degrees
+            return np.asarray(degrees)
     return None

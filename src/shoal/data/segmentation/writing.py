@@ -102,7 +102,7 @@ def _write_png(path: Path, strips: Iterable[tuple[Window, Labels]], header: Head
         colours[list(palette)] = list(palette.values())
         image = Image.fromarray(indices[labels])
         image.putpalette(colours.tobytes())
-        hole = indices[IGNORED].tolist()
+        hole: int | tuple[int, ...] = indices[IGNORED].tolist()
     else:
         image = Image.fromarray(table[labels])
         hole = tuple(table[IGNORED].tolist()) if coding.coloured else table[IGNORED].tolist()

@@ -162,7 +162,7 @@ def _long(table: _Table) -> Recording:
     if len(np.unique(frames * len(names) + joints)) < len(frames):
         raise ValueError("a joint occurs twice in one frame; keep one person a file")
     channels = table.first("x") + table.first("y") + table.first("z") + table.first(CONFIDENCES)
-    check_size(frames.max() + 1, len(names))
+    check_size(int(frames.max()) + 1, len(names))
     values, times = np.full((frames.max() + 1, len(names), len(channels)), np.nan), np.full(frames.max() + 1, np.nan)
     values[frames, joints] = numbers_of(table.rows[:, channels])
     times[frames] = np.nan if seconds is None else seconds

@@ -202,7 +202,7 @@ def _trained_on(survey: Survey, options: Options) -> Trained:
 def _body_of(files: Sequence[Labelled], options: Options) -> Body:
     trainable = [file for file in files if file.split != "test"] or files
     recordings, problems = [], []
-    for row in np.random.default_rng(0).permutation(len(trainable)):
+    for row in np.random.default_rng(0).permutation(len(trainable)).tolist():
         try:
             recordings.append(read_recording(trainable[row].path, trainable[row].name))
         except BadFile as problem:

@@ -58,7 +58,7 @@ def drifting_column(columns: Sequence[Column], target: Target, subjects: Sequenc
     answers = target.numbers[rows].astype(float)
     if target.classifies:
         answers = (answers == np.bincount(answers[:, 0].astype(int)).argsort()[-MOST_CLASSES:]).astype(float)
-    people = pd.factorize(pd.Series([subjects[row] or None for row in rows]))[0]
+    people = pd.factorize(pd.Series([subjects[row] or None for row in rows.tolist()]))[0]
     people = np.where(people < 0, -1 - np.arange(len(rows)), people)
     # Several series, such as shops, may share the dates. And a drift may hide behind a strong input.
     series = [column.values.codes[rows] for column in columns if column.kind == CATEGORY][:MOST_SERIES_COLUMNS]
@@ -84,7 +84,7 @@ def _residuals(answers: NDArray[Any], inputs: Sequence[NDArray[Any]]) -> NDArray
     known = pd.DataFrame(np.column_stack(inputs))
     x, y = ((known - known.mean()) / known.std()).fillna(0.0).to_numpy(), answers - answers.mean(axis=0)
     residuals = y - x @ np.linalg.lstsq(x, y)[0]
-    return np.where(residuals.std(axis=0) > 1e-6 * y.std(axis=0), residuals, 0.0)
+    return np.asarray(np.where(residuals.std(axis=0) > 1e-6 * y.std(axis=0), residuals, 0.0))
 
 
 def _correlation(times: NDArray[Any], series: NDArray[Any], values: NDArray[Any], people: NDArray[Any]) -> float:

@@ -129,14 +129,14 @@ def _marking_the_last(tables: Iterator[pd.DataFrame]) -> Iterator[tuple[pd.DataF
 
 def _samples_of(table: pd.DataFrame, is_last: bool, keeps_every_row: bool, notes: list[str]) -> pd.DataFrame:
     empty, headers = empty_rows(table), np.ones(len(table), dtype=bool)
-    for place in np.flatnonzero(table.columns != "")[:3]:
+    for place in np.flatnonzero(table.columns != "")[:3].tolist():
         cells = table.iloc[:, place]
         headers &= cells.dtype != float and cells.isin([table.columns[place]]).to_numpy(dtype=bool)
     headers &= not headers.all()
     filled = np.flatnonzero(~empty & ~headers)
     end = len(table)
-    for row in filled[:0:-1][:LAST_ROWS] if is_last else ():
-        if not _is_afterword(table, row, filled[0]):
+    for row in filled[:0:-1][:LAST_ROWS].tolist() if is_last else ():
+        if not _is_afterword(table, row, int(filled[0])):
             break
         end = row
     after = np.arange(len(table)) >= end

@@ -97,7 +97,7 @@ def _labels(cells: pd.Series, sheet: Sheet, literal: bool, is_asked: bool) -> ND
             f"The labels are codes that differ by letter case, so {listing(sorted(classes))} stay apart."
         )
     spellings = spellings_of(counts)
-    return np.array([spellings[label] for label in labels], dtype=object)[codes]
+    return np.asarray(np.array([spellings[label] for label in labels], dtype=object)[codes])
 
 
 def _problem_of(columns: Sequence[Column]) -> tuple[str, str]:
