@@ -1,6 +1,6 @@
-"""Skeleton classification beside aeon's MiniRocket.
+"""aeon's MiniRocket on the skeleton sets, and SBGC-LSTM's speed and parts. Shoal's scores are in suite.py.
 
-    python benchmarks/skeleton.py scores [SEEDS] | long | peer | speed | ablation
+    python benchmarks/skeleton.py peer | speed | ablation
 
 Accuracy is on the `split` of each set's labels.csv. Shoal's time is that of the whole command.
 """
@@ -93,16 +93,6 @@ def speed():
     record("skeleton_speed", one_prediction_milliseconds=milliseconds(lambda: model.predict(path)))
 
 
-def scores(seeds="0,1,2"):
-    for seed in seeds.split(","):
-        for name in SETS:
-            shoal(name, f"5m seed {seed}", "--time", "5m", "--seed", seed)
-
-
-def long():
-    shoal("nw_ucla", "20m", "--time", "20m")
-
-
 def ablation():
     for name in SETS:
         for variant, pins in ABLATIONS.items():
@@ -110,4 +100,4 @@ def ablation():
 
 
 if __name__ == "__main__":
-    {part.__name__: part for part in (scores, long, peer, speed, ablation)}[sys.argv[1]](*sys.argv[2:])
+    {part.__name__: part for part in (peer, speed, ablation)}[sys.argv[1]](*sys.argv[2:])

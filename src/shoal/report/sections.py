@@ -107,13 +107,13 @@ def _changes(plan: Saved, recipe: str, settings: Saved) -> str:
 
 
 def _recipes(metrics: Saved, title: str) -> dict[str, Any]:
-    rows = [(one["name"], one["trials"], f"{one['seconds']:,.1f}", one["validation"]) for one in metrics["recipes"]]
-    rows.append(("the ensemble", None, "", metrics["validation"][metrics["metric"]]))
+    rows = [(r["name"], r["trials"], f"{r['seconds']:,.1f}", r["loss"], r["validation"]) for r in metrics["recipes"]]
+    rows.append(("the ensemble", "", "", metrics["validation_loss"], metrics["validation"][metrics["metric"]]))
     caption = (
-        "Each recipe's best complete trial, on the same validation samples and before the final training. "
-        "The choices were made on these samples, so only the test score tells how the model does."
+        "Each recipe's best trial before the final training, if it was completed on the ensemble's validation samples. "
+        "Choices go by the least loss on these, so only the test score tells how the model does."
     )
-    return Table("The recipes", caption, ["recipe", "trials", "seconds", title], rows).saved()
+    return Table("The recipes", caption, ["recipe", "trials", "seconds", "loss", title], rows).saved()
 
 
 def _what_mattered(trials: Sequence[FrozenTrial]) -> list[tuple[str, float]]:

@@ -148,7 +148,7 @@ class _Fit:
         metrics |= {
             "validation": {metric.name: kept["validation"]},
             "default_validation": {metric.name: kept["default_validation"]},
-            **{key: kept[key] for key in ("winners", "recipes", "history", "outlook", "findings")},
+            **{key: kept[key] for key in ("validation_loss", "winners", "recipes", "history", "outlook", "findings")},
             "prediction_seconds": results[0]["prediction_seconds"],
             "kind": self.inspection.kind,
             "trials": trials,

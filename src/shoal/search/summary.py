@@ -7,7 +7,7 @@ from shoal.errors import listing
 from shoal.search.context import Context
 from shoal.search.selection import blended
 from shoal.search.store import Finalist
-from shoal.search.trials import Selection, candidates
+from shoal.search.trials import Selection, Trial, candidates
 
 WORTHWHILE = 0.01  # the share of the loss that the second half of a search must have gained, for more to be promising
 
@@ -21,20 +21,26 @@ def summary_of(context: Context) -> dict[str, Any]:
     if default and default.state == "complete" and default.generation == best[default.recipe].generation:
         compared.append(default)
     predictions = {trial.number: context.store.predictions(trial) for trial in compared}
-    rows = min(map(len, predictions.values()))
-    scores = {number: context.objective.score(own[:rows]) for number, own in predictions.items()}
-    weights = {member.trial: member.weight for member in members}
+    blend = blended(predictions, {member.trial: member.weight for member in members})
+
+    def judged(trial: Trial | None) -> dict[str, float | None]:
+        if trial is None or len(predictions.get(trial.number, ())) < len(blend):
+            return {"validation": None, "loss": None}
+        own = predictions[trial.number][: len(blend)]
+        return {"validation": context.objective.score(own), "loss": context.objective.loss(own)}
+
     history = _history(context)
     return {
-        "validation": context.objective.score(blended(predictions, weights, rows)),
-        "default_validation": scores.get(default.number) if default else None,
+        "validation": context.objective.score(blend),
+        "validation_loss": context.objective.loss(blend),
+        "default_validation": judged(default)["validation"],
         "winners": [_winner(context, member) for member in members],
         "recipes": [
             {
                 "name": name,
                 "trials": sum(trial.recipe == name for trial in trials),
                 "seconds": round(sum(trial.spent for trial in trials if trial.recipe == name), 2),
-                "validation": scores[best[name].number] if name in best else None,
+                **judged(best.get(name)),
             }
             for name in context.recipes
         ],

@@ -54,7 +54,7 @@ class TableTrainer(Trainer):
     """`scaled_on` are the first fold's training rows."""
 
     model = TableModel
-    full_training = FullTraining(steps=1200, fewest_epochs=20)
+    full_training = FullTraining(steps=1200, fewest_epochs=6)
 
     def __init__(
         self,
