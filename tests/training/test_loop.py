@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from shoal import ShoalError
+from shoal.training.adamw import AdamW, Group
 from shoal.training.hardware import Hardware
 from shoal.training.loop import Diverged, Training, TrainingSpec, averaged_weights
 
@@ -61,3 +62,16 @@ def test_a_checkpoint_trains_on_under_the_settings_that_inherit_it():
     decayed = replace(line_fitting(), weight_decay=20.0)
     weights = [averaged_weights(train(40, train(20), spec))["0.weight"].norm() for spec in (line_fitting(), decayed)]
     assert weights[1] < weights[0] / 2
+
+
+def test_the_optimizer_takes_the_steps_of_torchs_own():
+    ours, theirs = (line_fitting().network.eval() for _ in range(2))
+    optimizer = AdamW([Group(list(ours.parameters()), 0.04, 0.3)])
+    reference = torch.optim.AdamW(theirs.parameters(), 0.02, weight_decay=0.3)
+    for x in torch.randn(5, 8, 1):
+        reference.zero_grad()
+        for network in (ours, theirs):
+            network(x).square().mean().backward()
+        optimizer.step(0.5)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

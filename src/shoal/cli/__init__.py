@@ -26,5 +26,5 @@ def main() -> None:
     except OSError as error:
         sys.exit(printable(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"))
     finally:
-        if "triton" not in sys.modules:  # which training loads, and which would report its frozen objects as leaks
+        if "triton" not in sys.modules:  # which timm loads, and which would report its frozen objects as leaks
             gc.freeze()  # or Python goes through all of torch's objects at exit, for a third of a second

@@ -20,7 +20,7 @@ from shoal.search.trials import Selection, Stage, Trial, candidates, latest_sele
 
 VALIDATED = 3000  # samples, from which more folds tell little more
 MOMENT = 1.0  # seconds: of training that measure a recipe, and of solving that any budget is granted
-WORTH_MEASURING = 6.0  # spare seconds, under which a trained recipe could not pay for its own start
+WORTH_MEASURING = 4.0  # spare seconds, under which a trained recipe could not pay for its own start
 ONE_SOLVE = 0.2  # of the time that is left, at most
 MEASURING = Stage(range(1), 0.0)
 
@@ -82,7 +82,7 @@ class Coordinator:
     def _to_measure(self, recipe: Recipe) -> Trial | None:
         context = self.context
         costs = [cost for other in context.recipes.values() if (cost := self._cost(other))]
-        needed = sum(cost.seconds * (self.folds - 1 + REFIT if cost.solved else 1) for cost in costs)
+        needed = sum(cost.seconds * (REFIT if cost.solved else 1) for cost in costs)
         least = 0.0 if recipe.solved else needed + WORTH_MEASURING
         if context.seconds_left() <= (least if costs else -inf if recipe.solved else 0.0):
             return None

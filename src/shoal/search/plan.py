@@ -9,7 +9,7 @@ from shoal.search.contract import Unit
 
 SLICE = 30.0  # seconds of training between checkpoints: the most that a kill can cost
 REFIT = 1.6  # the cost of solving on all samples, against solving one fold
-FIRST_FOLDS = 0.6  # of the time, that cross-validating the solved recipes' defaults may take
+FIRST_FOLDS = 0.5  # of the time, that cross-validating the solved recipes' defaults may take
 TELLING = 0.2  # of a full training, before which a network says little of how it will end
 SEVERAL = 4  # more trials of each trained recipe that the time must hold, for racing them and for each fold
 TRAINING = 0.8  # of a brief trial's time; the rest goes to building and saving it

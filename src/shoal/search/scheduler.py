@@ -102,12 +102,12 @@ class Scheduler:
         measured = next((trial for trial in peers if trial.predictions and not trial.cause), None)
         if not context.budget.timed or measured is None:
             return self.start(recipe, lambda _: True)
-        spare = self._spare_seconds() - OVERHEAD - terms.folds * measured.validation_seconds
-        if terms.length is None:
-            most = spare / (terms.folds + REFIT) / max(measured.saved.seconds, 1e-6)
+        spare = self._spare_seconds() - OVERHEAD
+        if terms.length is None:  # folds share some work, so a complete trial tells the cost best
+            most = spare / max(measured.spent * terms.folds / measured.folds + REFIT * measured.saved.seconds, 1e-6)
             if most < 1:  # a smaller model than its first would hardly help
                 return None
-        elif spare < (terms.folds + 1) * terms.length:
+        elif spare < terms.folds * (terms.length + measured.validation_seconds) + terms.length:
             return None
         else:
             most = DEAREST if context.plan.guided else inf

@@ -44,7 +44,7 @@ def learned_spreads(examples: Examples, basis: str, seed: int) -> Tensor:
             kernel = activations(scaled, scaled, basis) + (logs[-1].exp() + LEAST_NOISE).expand(len(rows)).diag()
             surrogate = (kernel * _slope(kernel.detach(), y[rows])).sum()
             (slope,) = torch.autograd.grad(surrogate + PULL / 2 * ((logs[:-1] - logs[:-1].mean()) ** 2).sum(), logs)
-        # By hand, since torch.optim takes longer to import than this takes to run.
+        # By hand, since torch's optimizers take longer to start than this takes to run.
         moments = torch.stack([slope, slope**2]).lerp(moments, memories)
         mean, square = moments / (1 - memories ** (step + 1))
         logs.data -= RATE * min(1.0, 2 * (1 - step / STEPS)) * mean / (square.sqrt() + 1e-8)

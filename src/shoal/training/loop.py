@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from shoal import clock
+from shoal.training.adamw import AdamW, Group
 from shoal.training.hardware import Hardware
 
 Loss = Callable[[int, np.random.Generator], Tensor]
@@ -49,17 +50,16 @@ class Training:
         for name, parameter in self.network.named_parameters():
             share = next((share for start, share in spec.rate_shares.items() if name.startswith(start)), 1.0)
             alike.setdefault((share, spec.weight_decay * (parameter.ndim > 1)), []).append(parameter)
-        groups = [{"params": p, "share": share, "weight_decay": decay} for (share, decay), p in alike.items()]
-        self.optimizer = torch.optim.AdamW(groups, spec.learning_rate, fused=True)
+        self.optimizer = AdamW([Group(p, share * spec.learning_rate, decay) for (share, decay), p in alike.items()])
+        self._moments = self.optimizer.state(dict(self.network.named_parameters()))
         self.steps = 0
         self._live = {name: t for name, t in self.network.state_dict().items() if t.is_floating_point()}
         self.average = {name: tensor.clone() for name, tensor in self._live.items()}
         if checkpoint is not None:
             saved = _load(checkpoint)
             self.network.load_state_dict(saved["weights"])
-            # The groups stay this spec's, whose rates and decay may differ from the checkpoint's.
-            self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": saved["optimizer"]["state"]})
-            torch._foreach_copy_(list(self.average.values()), [saved["average"][name] for name in self.average])
+            for own, name in ((self._moments, "optimizer"), (self.average, "average")):
+                torch._foreach_copy_(list(own.values()), [saved[name][key] for key in own])
             self.steps = saved["steps"]
 
     def run(self, rate: Callable[[int, float], float | None]) -> tuple[int, float]:
@@ -79,23 +79,20 @@ class Training:
         return self.steps - first, clock.now() - started
 
     def checkpoint(self) -> bytes:
-        state = {"weights": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}
+        state = {"weights": self.network.state_dict(), "optimizer": self._moments}
         return _saved({**state, "average": self.average, "steps": self.steps})
 
     def _step(self, share: float) -> Tensor:
         rng = np.random.default_rng([self.seed, self.steps])
         _reseed(int(rng.integers(2**63)), self.hardware)
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.spec.learning_rate * group["share"] * share
         if self.steps < 10:  # a true mean at first, or batch norm's starting statistics spoil early validation
             for module in self.network.modules():
                 if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                     module.momentum = 1 / (self.steps + 1)
         with self.hardware.autocast():
             loss = self.spec.loss(self.steps, rng)
-        self.optimizer.zero_grad()
         loss.backward()
-        self.optimizer.step()
+        self.optimizer.step(share)
         self.steps += 1
         if self.steps % AVERAGE_EVERY == 0 or self.steps < 8 * AVERAGE_EVERY:
             memory = min(self.steps / 12, 400)  # in steps: short at first, when old weights are bad ones
