@@ -46,7 +46,7 @@ SETS = {
     "sacramento": table(HELD_OUT, "tables/sacramento.csv", "price"),
     "ucla": Set("skeleton", TUNING, "nw_ucla"),
     "turning": Set("skeleton", TUNING, "remap/turning"),
-    "gait": Set("skeleton", HELD_OUT, "pathological_gait"),
+    "gait": Set("skeleton", TUNING, "pathological_gait"),
     "sit_to_stand": Set("skeleton", HELD_OUT, "remap/sit_to_stand"),
     "wlasl": Set("video", HELD_OUT, "wlasl100"),
     "ombria": Set("segmentation", TUNING, "ombria_s2"),

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from shoal.tasks.model import Model
 
 Location = str | PathLike[str]
-type Source = "Location | DataFrame"
+type Source = Location | DataFrame
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ def fit_since(started: float, data: Data, out: Path | None, options: Options, qu
     with stopping_like_ctrl_c(), clock.noticing_suspension(), display(quiet) as progress:
         from shoal.report import write_report
         from shoal.run.pipeline import run_fit
-        from shoal.run.resuming import is_from_format_1
+        from shoal.run.resuming import finished_in_format_1
 
-        if is_from_format_1(folder, options):
+        if finished_in_format_1(data, folder, options, progress):
             run = Run(folder.path, read_json(folder.metrics))
             progress.say(f"{folder.path} is finished.\n{headline(run.metrics)}")
             return run

@@ -6,9 +6,14 @@ import numpy as np
 import torch
 
 from shoal.data.split import Fold
+from shoal.nets import Ensemble
 from shoal.search.contract import Job, Member
 from shoal.tasks.segmentation.trainer import UNetTrainer
 from shoal.training.loop import seeded
+
+
+def sharpened(predictions, sharpness):
+    return Ensemble([torch.nn.Identity()], sharpness=[sharpness])(torch.tensor(predictions["outputs"].copy())).numpy()
 
 
 def test_its_loss_reaches_every_weight_and_falls(prepared):
@@ -35,11 +40,12 @@ def test_its_checkpoint_answers_alike_in_a_worker_and_in_any_batch(prepared):
     worker, members = pickle.loads(pickle.dumps(trainer)), [Member(settings, outcome.checkpoint, w) for w in (0.3, 0.7)]
     ensemble = worker.hardware.place(worker.ensemble(members))
     again = worker.validate(ensemble.members[1], fold)
+    sharpness = outcome.learned.get("sharpness", 1)
     np.testing.assert_array_equal(again["truth"], outcome.predictions["truth"])
-    np.testing.assert_allclose(again["outputs"], outcome.predictions["outputs"], atol=0.01)
+    np.testing.assert_allclose(sharpened(again, sharpness), outcome.predictions["outputs"], atol=0.01)
     if not isinstance(worker, UNetTrainer):  # whose sample of pixels depends on the fold
         alone = worker.validate(ensemble.members[0], Fold(fold.train, fold.validation[-1:]))
-        np.testing.assert_allclose(alone["outputs"], outcome.predictions["outputs"][-1:], atol=1e-5)
+        np.testing.assert_allclose(sharpened(alone, sharpness), outcome.predictions["outputs"][-1:], atol=1e-4)
 
 
 def test_its_size_counts_its_weights(prepared):

@@ -47,3 +47,12 @@ def test_fit_gives_its_result_or_says_that_it_cannot_go_on_and_touches_nothing(n
     with pytest.raises(shoal.ShoalError, match=r"Shoal 0\.3\.0, whose search can't be trained further"):
         shoal.fit(home / "data", out=run, **{**options, "trials": options["trials"] + is_finished})
     assert contents() == before
+
+
+def test_its_score_is_not_given_for_other_data(name, tmp_path):
+    home = saved_in_format_1(name, tmp_path)
+    options = {**read(home / "expected.json")["options"], "quiet": True}
+    plan = read(home / "run/plan.json")
+    (home / "run/plan.json").write_text(json.dumps({**plan, "fingerprint": "of other data"}))
+    with pytest.raises(shoal.ShoalError, match="other data"):
+        shoal.fit(home / "data", out=home / "run", **options)

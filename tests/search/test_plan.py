@@ -21,7 +21,7 @@ def test_a_larger_budget_affords_more_folds_more_recipes_and_longer_trials():
     def terms(seconds):
         return {name: (one.folds, one.length and round(one.length)) for name, one in planned(seconds).recipes.items()}
 
-    assert terms(15) == {"line": (5, None), "rbf": (3, None)}
+    assert terms(15) == {"line": (5, None), "rbf": (2, None)}
     assert terms(63) == {"line": (5, None), "rbf": (5, None), "net": (1, 20)}
     assert terms(600) == {"line": (5, None), "rbf": (5, None), "net": (1, 50), "big": (1, 200)}
 
@@ -38,3 +38,11 @@ def test_each_recipes_first_trial_and_its_final_training_fit_in_the_time(seconds
 def test_a_counted_plan_depends_on_no_seconds():
     budget, unmeasured = Budget(trials=9), {name: Cost(cost.solved, cost.epochs) for name, cost in COSTS.items()}
     assert make_plan(budget, 1.0, COSTS, 5, 1) == make_plan(budget, float("inf"), unmeasured, 5, 4)
+
+
+def test_a_quick_recipe_does_not_crowd_out_the_default():
+    costs = {"quick": Cost(False, 50, 10.0, is_quick=True), "net": COSTS["net"], "big": COSTS["big"]}
+    assert {name: terms.length for name, terms in make_plan(Budget(50), 50, costs, 5, 1).recipes.items()} == {
+        "quick": 5,
+        "net": 20,
+    }

@@ -226,6 +226,22 @@ def test_a_little_more_time_trains_the_same_model_further(tmp_path):
     assert epochs_of(second.members[0]) > epochs_of(first.members[0]) + 5
 
 
+def test_a_little_more_time_after_an_interrupted_extension_keeps_the_members(tmp_path):
+    def interrupt(settings):
+        if toy.time > 200:
+            raise KeyboardInterrupt
+
+    toy = Toy()
+    first = search(tmp_path, toy, Budget(100))
+    toy.breaks = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        search(tmp_path, toy, Budget(2000))
+    toy.breaks = lambda _: False
+    second = search(tmp_path, toy, Budget(toy.time + 10))
+    assert second.summary["winners"] == first.summary["winners"]
+    assert epochs_of(second.members[0]) > epochs_of(first.members[0]) + 5
+
+
 def test_dying_before_any_write_changes_nothing(tmp_path, monkeypatch):
     def story(name):
         return search(tmp_path / name, Toy(noise=0.3), Budget(trials=8, epochs=3), [INHERITING, LINE]).story

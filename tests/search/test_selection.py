@@ -55,6 +55,16 @@ def test_of_two_classifiers_with_the_same_accuracy_the_surer_is_chosen():
     assert blended(predictions, {0: 0.5, 1: 0.5})["outputs"][0].tolist() == pytest.approx([0.75, 0.25])
 
 
+@pytest.mark.parametrize(("rows", "power"), [(5000, 1.6), (2, 1.0)])
+def test_timid_probabilities_are_sharpened_to_true_shares_if_there_is_evidence(rows, power):
+    rng = np.random.default_rng(0)
+    shares = rng.random(rows)
+    timid = np.column_stack([1 - shares, shares]) ** (1 / 1.6)
+    target = Classes([*np.where(rng.random(rows) < shares, "b", "a"), "a", "b"])
+    predictions = target.predictions(np.arange(rows), timid / timid.sum(axis=1, keepdims=True))
+    assert target.sharpened(predictions)[1] == pytest.approx(power, abs=0.2)
+
+
 def test_a_sample_of_pixels_gives_the_whole_masks_score_also_for_a_rare_class():
     rng = np.random.default_rng(0)
     truth = rng.choice(np.array([0, 1, 255], dtype=np.uint8), (1500, 1000), p=[0.9, 0.001, 0.099])

@@ -56,4 +56,4 @@ def test_what_a_gpu_trains_answers_the_same_on_the_cpu(prepared):
     gpu = moved(trainer, replace(Hardware.choose("cuda"), bf16=trainer.hardware.bf16))
     outcome = gpu.advance(Job(settings, 0, [fold], "epochs", 5))
     on_cpu = trainer.validate(trainer.ensemble([Member(settings, outcome.checkpoint)]).members[0], fold)
-    assert np.abs(on_cpu["outputs"] - outcome.predictions["outputs"]).mean() < 0.01
+    assert np.abs(trainer.calibrated(on_cpu)[0]["outputs"] - outcome.predictions["outputs"]).mean() < 0.01

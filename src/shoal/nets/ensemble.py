@@ -8,17 +8,31 @@ from torch import Tensor, nn
 
 
 class Ensemble(nn.Module):
-    """The weighted mean of its members' answers. Without `weights`, they count alike."""
+    """The weighted mean of its members' answers. Without `weights`, they count alike.
 
-    def __init__(self, members: Sequence[nn.Module], weights: Sequence[float] | None = None) -> None:
+    A member's probabilities are first raised to the power of its `sharpness`, and scaled to add up to 1 again.
+    """
+
+    def __init__(
+        self, members: Sequence[nn.Module], weights: Sequence[float] = (), sharpness: Sequence[float] = ()
+    ) -> None:
         super().__init__()
         self.members = nn.ModuleList(members)
         self.weights = list(weights or [1 / len(members)] * len(members))
+        self.sharpness = list(sharpness or [1.0] * len(members))
 
     def forward(self, raw: Tensor) -> Tensor:
         return self.mean(lambda member: member(raw))
 
     def mean(self, answer: Callable[[Any], Tensor]) -> Tensor:
+        answers = (_sharpened(answer(one), power) for one, power in zip(self.members, self.sharpness, strict=True))
         if len(self.members) == 1:
-            return answer(self.members[0])
-        return reduce(Tensor.add, (w * answer(member) for member, w in zip(self.members, self.weights, strict=True)))
+            return next(answers)
+        return reduce(Tensor.add, (weight * one for one, weight in zip(answers, self.weights, strict=True)))
+
+
+def _sharpened(answers: Tensor, power: float) -> Tensor:
+    if power == 1:
+        return answers
+    raised: Tensor = answers**power
+    return raised / raised.sum(dim=1, keepdim=True)

@@ -103,7 +103,10 @@ def _recipe_of(trial: FrozenTrial) -> str:
 
 def _changes(plan: Saved, recipe: str, settings: Saved) -> str:
     space = plan["space"][recipe]
-    return ", ".join(f"{k}={_short(v)}" for k, v in settings.items() if v != space[k]["default"]) or "the defaults"
+    return (
+        ", ".join(f"{k}={_short(v)}" for k, v in settings.items() if v != space.get(k, {}).get("default"))
+        or "the defaults"
+    )
 
 
 def _recipes(metrics: Saved, title: str) -> dict[str, Any]:

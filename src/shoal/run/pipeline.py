@@ -47,7 +47,7 @@ from shoal.tasks.contract import Data, Setup
 from shoal.training.hardware import Hardware
 from shoal.version import __version__
 
-CLOSING_SECONDS = 1.4  # to write the scores and the report, which may take a tenth of a short budget
+CLOSING_SECONDS = 1.6  # to write the scores and the report, which may take a tenth of a short budget
 SAVING_SECONDS = 0.3  # to save a model and reload it
 BACKBONE_SECONDS = 2.0  # the same for what a model holds beside it
 MANY_FAILURES = 0.25  # of the trials

@@ -13,8 +13,11 @@ from shoal.files import read_json
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.run.folder import RunFolder
+from shoal.run.inspection import inspect_data
+from shoal.run.saved_model import load_model
 from shoal.search.store import opened
 from shoal.targets.metrics import Metric
+from shoal.tasks.contract import Data
 
 
 def named_splits(samples: Samples, splits: Sequence[Split]) -> dict[str, Any]:
@@ -23,17 +26,20 @@ def named_splits(samples: Samples, splits: Sequence[Split]) -> dict[str, Any]:
     return {"split": named[-1], "folds": named[:-1]}
 
 
-def is_from_format_1(folder: RunFolder, options: Options) -> bool:
+def finished_in_format_1(data: Data, folder: RunFolder, options: Options, progress: Progress) -> bool:
     """Such a run can't go on, since its trials kept no predictions. If it has had this budget, it need not."""
     if not folder.plan.exists() or (plan := folder.read_plan())["shoal_format"] > 1:
         return False
     folder.check_options(options)
-    if folder.metrics.exists() and not options.exceeds(read_json(folder.metrics)):
-        return True
-    raise ShoalError(
-        f"{folder.path} was started by Shoal {plan['versions']['shoal']}, whose search can't be trained further. "
-        "It is unchanged, and still predicts if it has a model. To train, name another --out."
-    )
+    started = f"{folder.path} was started by Shoal {plan['versions']['shoal']}"
+    unchanged = "It is unchanged, and still predicts if it has a model. To train, name another --out."
+    if not folder.metrics.exists() or options.exceeds(read_json(folder.metrics)):
+        raise ShoalError(f"{started}, whose search can't be trained further. {unchanged}")
+    task, spec = inspect_data(data, options, None, progress).task, load_model(folder.path, options.device).spec
+    columns = [*(field["name"] for field in spec.get("fields", [])), *spec.get("targets", [])]
+    if task.fingerprint != plan["fingerprint"] or list(task.column_names) != columns:
+        raise ShoalError(f"{started} on other data than this, or it read this in another way. {unchanged}")
+    return True
 
 
 def recover(folder: RunFolder, searches: int, metric: Metric, clock: Clock, progress: Progress) -> None:

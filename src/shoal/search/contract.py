@@ -51,7 +51,7 @@ class Outcome:
     predictions: Predictions | None  # fold after fold, once the goal is reached
     validation_seconds: float  # of each fold
     epoch_seconds: float  # once started up
-    learned: Settings = field(default_factory=dict)  # from validation, for the final model: a number of trees
+    learned: Settings = field(default_factory=dict)  # from validation, for the final model, such as its trees
 
 
 @dataclass(frozen=True)

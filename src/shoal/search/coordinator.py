@@ -104,7 +104,8 @@ class Coordinator:
             epochs = (context.budget.epochs or 0) * (2 if context.budget.timed else 1) or enough
         if first is None or not context.budget.timed:
             return Cost(recipe.solved, epochs)
-        return Cost(recipe.solved, epochs, max(epochs * first.epoch_seconds, 1e-6), first.validation_seconds)
+        seconds = max(epochs * first.epoch_seconds, 1e-6)
+        return Cost(recipe.solved, epochs, seconds, first.validation_seconds, recipe.is_quick)
 
     def _solving_seconds(self) -> float:
         share = ONE_SOLVE if len(self.context.recipes) > 1 else 1 / (1 + REFIT)
@@ -133,7 +134,7 @@ class Coordinator:
         name, is_first = f"trial{trial.number}-{trial.jobs + 1}", stage.folds[0] == 0
         before = trial.saved.work if is_first else Work()
         spent = len(stage.folds) * (outcome.done.seconds - before.seconds + outcome.validation_seconds)
-        trial = replace(trial, jobs=trial.jobs + 1, spent=trial.spent + spent, learned=outcome.learned)
+        trial = replace(trial, jobs=trial.jobs + 1, spent=trial.spent + spent, learned=trial.learned | outcome.learned)
         if is_first:
             saved = self.store.save_checkpoint(name, outcome)
             trial = replace(trial, saved=saved, epoch_seconds=outcome.epoch_seconds)

@@ -31,7 +31,9 @@ class Finisher:
     def finish(self, executor: Executor) -> list[str]:
         """Returns notes for the user."""
         if self.store.final is None or self.store.final.budget != self.context.budget:
-            members = sorted(map(self._resumed, self.store.selected()), key=lambda one: not self._is_solved(one))
+            has_searched = self.context.plan.budget == self.context.budget
+            chosen = self.store.selected() if has_searched else self._final.members
+            members = sorted(map(self._resumed, chosen), key=lambda one: not self._is_solved(one))
             self._note(Final(self.context.budget, members, self._epochs_to_match()))
         return [note for index in range(len(self._final.members)) for note in self._train(index, executor)]
 
@@ -59,7 +61,7 @@ class Finisher:
         if earlier is None:
             return member
         if self.context.budget.timed and not self._is_solved(member):
-            member = replace(member, start=earlier.saved, saved=earlier.saved)
+            member = replace(member, start=earlier.saved, saved=earlier.saved, done=False)
         return replace(member, jobs=earlier.jobs)
 
     def _train(self, index: int, executor: Executor) -> list[str]:

@@ -35,6 +35,7 @@ class Cost:
     epochs: float
     seconds: float = 0.0
     validation_seconds: float = 0.0
+    is_quick: bool = False  # so that it does not take the place of the first recipe that is not
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def _afforded(seconds: float, costs: Mapping[str, Cost], folds: int, workers: in
         if seconds >= least * full:
             lengths[name] = max(min(full, seconds) / 2, 1e-3)
             seconds -= lengths[name] * (1 + 1 / workers)
-        least = 1.0
+        least = TELLING if costs[name].is_quick else 1.0
     for name, length in lengths.items():
         rounds = int(seconds * workers / (SEVERAL * sum(lengths.values())))
         recipes[name] = Terms(max(1, min(folds, rounds)) if length < SLICE else 1, length, rounds > 0)

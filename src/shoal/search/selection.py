@@ -15,6 +15,7 @@ from shoal.targets.objective import Objective
 Weights = dict[int, float]  # by trial
 
 PICKS = 20  # with replacement, so weights are twentieths
+LIGHTEST = 0.02  # a blend within a blend can leave less, which is not worth a member's time
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Selector:
             return {min(self.predictions, key=lambda number: self.objective.loss(self.predictions[number][:rows])): 1.0}
         weights = self._by_coverage()
         ranked = sorted(weights, key=lambda number: -weights[number])
-        if len(ranked) == 1 or (len(ranked) <= most and fits(ranked)):
+        if len(ranked) == 1 or (len(ranked) <= most and weights[ranked[-1]] >= LIGHTEST and fits(ranked)):
             return {number: weights[number] for number in ranked}
         least_missed = min(ranked, key=lambda number: self._loss_without(number, weights))
         kept = {number: self.predictions[number] for number in ranked if number != least_missed}

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 BAD_SHARE = 0.4  # of the score, that a very bad unit gets if it holds several classes
 RARE = 5  # samples of a class, under which its score means little
 SUREST = 1e-6  # is added to a probability, so that one confident mistake does not outweigh all other samples
+POWERS, POWER_PULL = np.geomspace(0.5, 2, 13), 3.0  # the pull keeps a few samples from choosing an extreme
 DECISION = "The label is the class with the largest probability times its entry in `class_weights`."
 
 
@@ -150,6 +151,16 @@ class Classes:
         """The log loss. True probabilities serve every metric, since the decision is made afterwards."""
         right = outputs[:, np.arange(len(predictions)), predictions["truth"]]
         return np.asarray(np.log((1 + SUREST) / (right + SUREST)).mean(axis=1))
+
+    @staticmethod
+    def sharpened(predictions: Predictions) -> tuple[Predictions, float]:
+        """With the power of the probabilities that fits the truth best (temperature scaling), and that power."""
+        raised = predictions["outputs"] ** POWERS[:, None, None]
+        raised /= raised.sum(axis=2, keepdims=True)
+        right = raised[:, np.arange(len(predictions)), predictions["truth"]]
+        best = (np.log(right + SUREST).sum(axis=1) - POWER_PULL * np.log(POWERS) ** 2).argmax()
+        outputs = raised[best].astype(predictions["outputs"].dtype)
+        return records(truth=predictions["truth"], outputs=outputs), round(float(POWERS[best]), 4)
 
     def statistics_of(self, predictions: Predictions, spec: Mapping[str, Any]) -> Statistics:
         probabilities = predictions["outputs"]

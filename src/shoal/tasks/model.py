@@ -52,9 +52,8 @@ class Model(ABC):
         self.spec, self.hardware = spec, self.hardware_for(device)
         self.classes: Sequence[str] = spec["classes"]
         with seeded(0, self.hardware):
-            network = Ensemble(
-                [self.build(spec, architecture) for architecture in spec["members"]], spec.get("weights")
-            )
+            members = [self.build(spec, architecture) for architecture in spec["members"]]
+        network = Ensemble(members, spec.get("weights", ()), spec.get("sharpness", ()))
         network.load_state_dict({name: tensor for name, tensor in tensors.items() if name.startswith(MEMBERS)})
         self.network = self.hardware.place(network).eval()
 

@@ -72,6 +72,10 @@ class Trainer(ABC):
         """For a task that has solved recipes. What it imports is not counted as a recipe's cost."""
         raise NotImplementedError
 
+    def calibrated(self, predictions: Predictions) -> tuple[Predictions, Settings]:
+        """A trained network's predictions as the ensemble will take them, and the `sharpness` that this takes."""
+        return predictions, {}
+
     def network(self, settings: Settings) -> Any:
         return self.model.build(self.spec, self.architecture(settings))
 
@@ -84,7 +88,8 @@ class Trainer(ABC):
 
     def model_spec(self, members: Sequence[Member], trained_on: Indices) -> dict[str, Any]:
         architectures = [self.architecture(member.settings) for member in members]
-        return {**self.spec, "members": architectures, "weights": [member.weight for member in members]}
+        weights, sharpness = [one.weight for one in members], [one.settings.get("sharpness", 1.0) for one in members]
+        return {**self.spec, "members": architectures, "weights": weights, "sharpness": sharpness}
 
     def advance(self, job: Job) -> Outcome:
         return self._solved(job) if job.solves else self._trained(job)
@@ -128,7 +133,9 @@ class Trainer(ABC):
         checkpoint, reached = training.checkpoint(), done[job.unit] >= job.goal
         pace = per_epoch * float(np.median(np.diff(times))) if len(times) > 1 else done.seconds / done.epochs
         training.network.load_state_dict(training.average, strict=False)
-        return Outcome(checkpoint, done, reached, *self._validated([training.network] if reached else [], job), pace)
+        predictions, seconds = self._validated([training.network] if reached else [], job)
+        predictions, learned = (None, {}) if predictions is None else self.calibrated(predictions)
+        return Outcome(checkpoint, done, reached, predictions, seconds, pace, learned)
 
     def _validated(self, networks: Sequence[nn.Module], job: Job) -> tuple[Predictions | None, float]:
         """The predictions, and the seconds for each fold."""

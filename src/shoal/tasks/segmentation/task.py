@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from shoal.tasks.segmentation.model import SegmentationModel
     from shoal.tasks.segmentation.tiles import Strip
 
+LOADING_SECONDS = 1.8  # to build and fold the saved networks, and for Python to unload timm
 DETAIL_KEPT = 0.8  # the IoU that every class must keep when its masks are shifted by one output pixel
 
 
@@ -85,7 +86,7 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
         predicting = validation_seconds * pixels(split.test) / min(VALIDATION_PIXELS, pixels(split.folds[0].validation))
         drawing = predicting * 3 / max(3, len(split.test))  # the report's three masks
         reading = self.images.read_seconds * len(split.test) / len(self.samples)
-        return 1.2 * (predicting + drawing) + 1.5 * reading
+        return 1.2 * (predicting + drawing) + 1.5 * reading + LOADING_SECONDS
 
     def test(self, model: SegmentationModel, samples: Indices, progress: Progress) -> Statistics:
         from shoal.tasks.segmentation.inference import Area

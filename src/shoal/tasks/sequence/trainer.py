@@ -98,6 +98,11 @@ class SequenceTrainer(Trainer):
         probabilities = probabilities_of(Ensemble([network]), self.clips, fold.validation)
         return self.target.predictions(fold.validation, probabilities)
 
+    def calibrated(self, predictions: Predictions) -> tuple[Predictions, Settings]:
+        """Label smoothing and mixup leave a network less sure than it is right, which the log loss would punish."""
+        predictions, sharpness = self.target.sharpened(predictions)
+        return predictions, {"sharpness": sharpness}
+
     def solver(self, settings: Settings) -> Callable[[Job], Solved]:
         return self._rockets
 
