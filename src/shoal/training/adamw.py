@@ -1,11 +1,20 @@
 """AdamW on torch's fused kernel. `torch.optim.AdamW` would import the compiler, which takes seconds of a budget."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
+
+CONSTANTS: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": True,
+}
 
 
 class Group(NamedTuple):
@@ -42,7 +51,6 @@ class AdamW:
             if not (moving := [(one, one.grad, *self._moments[one]) for one in parameters if one.grad is not None]):
                 continue
             weights, gradients, means, squares, counts = map(list, zip(*moving, strict=True))
-            constants = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
-            adamw(weights, gradients, means, squares, [], counts, lr=share * rate, weight_decay=decay, **constants)
+            adamw(weights, gradients, means, squares, [], counts, lr=share * rate, weight_decay=decay, **CONSTANTS)
             for parameter in parameters:
                 parameter.grad = None
