@@ -41,6 +41,7 @@ def staged(spec, networks, folder, **tensors):
 
 def joined(models, folder):
     spec = {**models[0].spec, "members": [model.spec["members"][0] for model in models]}
+    spec["sharpness"] = [1.0] * len(models)
     spec["weights"] = [2 * place / len(models) / (len(models) + 1) for place in range(1, len(models) + 1)]
     return staged(spec, [model.network.members[0] for model in models], folder)
 
