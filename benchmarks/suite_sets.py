@@ -19,6 +19,7 @@ class Set:
     targets: tuple[str, ...] = ()
     classifies: bool = False
     options: tuple[str, ...] = ()
+    tested: tuple[str, ...] = ()  # groups of a manifest that has no split
 
 
 def table(half, path, *targets, classifies=False, options=()):
@@ -50,7 +51,7 @@ SETS = {
     "sit_to_stand": Set("skeleton", HELD_OUT, "remap/sit_to_stand"),
     "wlasl": Set("video", HELD_OUT, "wlasl100"),
     "ombria": Set("segmentation", TUNING, "ombria_s2"),
-    "dubai": Set("segmentation", TUNING, "dubai_aerial", options=("--ignore", "#9B9B9B", "--ignore", "#000000")),
+    "dubai": Set("segmentation", TUNING, "dubai_aerial", options=("--ignore", "#9B9B9B", "--ignore", "#000000"), tested=("tile2", "tile5")),
     "camvid": Set("segmentation", HELD_OUT, "camvid", options=("--ignore", "11")),
 }
 NINE = "meats,energy,german,hypothyroid,phoneme,power,hpc,taxis,ames"
@@ -67,6 +68,15 @@ def split_table(name):
     return rows.join(pd.Series(np.where(is_test, "test", "train"), name="split"))[~is_copy]
 
 
+def manifest(name):
+    """With absolute paths, and the suite's split."""
+    chosen = SETS[name]
+    rows = pd.read_csv(DATA / chosen.path / "labels.csv")
+    for column in rows.filter(regex="^(path|mask)"):
+        rows[column] = [DATA / chosen.path / cell for cell in rows[column]]
+    return rows.assign(split=np.where(rows["group"].isin(chosen.tested), "test", "train")) if chosen.tested else rows
+
+
 def arguments(name, folder):
     """What `shoal fit` is given. A split of the suite's own is written into `folder`."""
     chosen, written = SETS[name], Path(folder, "data.csv")
@@ -80,4 +90,6 @@ def arguments(name, folder):
             *chosen.options,
         ]
     metric = () if chosen.kind == "segmentation" else ("--metric", "accuracy")
-    return [DATA / chosen.path, *metric, *chosen.options]
+    if chosen.tested:
+        manifest(name).to_csv(written, index=False)
+    return [written if chosen.tested else DATA / chosen.path, *metric, *chosen.options]

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from shoal.errors import ShoalError
 from shoal.files import read_json, remove_files, sha256_of, write_json
 
-ARRAYS, PICTURES, INDEX = "arrays", "pictures", "index.json"  # all that a run's cache holds
+ARRAYS, PICTURES, INDEX = "arrays", "pictures", "index.json"  # all the files that a run's cache holds
+FEATURES = "features"  # a cache within it, of what a frozen encoder makes of the arrays
 
 
 class Slot(NamedTuple):
@@ -97,10 +98,11 @@ def remembered(folder: Path | None, key: list[Any], scan: Callable[[CacheWriter]
 def remove_cache(folder: Path) -> None:
     """Its maps are let go first, since Windows can't delete a mapped file."""
     for file in list(MappedFile.opened):
-        if file.path.parent == folder.absolute():
+        if file.path.is_relative_to(folder.absolute()):
             vars(file).pop("content", None)
     with suppress(PermissionError):  # another program has one open; the next fit deletes it
-        remove_files(folder, (ARRAYS, PICTURES, INDEX))
+        for place in (folder / FEATURES, folder):
+            remove_files(place, (ARRAYS, PICTURES, INDEX))
 
 
 @cache

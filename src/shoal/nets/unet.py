@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -66,10 +68,11 @@ class UNet(nn.Module):
 
 
 class EncoderUNet(nn.Module):
-    """A light U-Net decoder on the first `depth` stages of a timm encoder.
+    """A light U-Net decoder on some `stages` of a timm encoder.
 
-    `weights` is the pretrained model's state; timm adapts its first layer to the bands. The logits have
-    the resolution of `first_stage`: for most encoders, half the input's at 0 and a quarter at 1.
+    `weights` is the pretrained model's state; timm adapts its first layer to the bands. The logits have the
+    resolution of the first stage. An encoder that takes one size only is run on each `window` of that size. With
+    `detail`, a shallow contracting path gives the finer stages that a vision transformer lacks.
     """
 
     def __init__(
@@ -77,20 +80,25 @@ class EncoderUNet(nn.Module):
         bands: int,
         classes: int,
         encoder: str,
-        depth: int = 4,
+        stages: Sequence[int] = range(4),
         width: int = 16,
-        first_stage: int = 0,
+        window: int = 0,
+        detail: bool = False,
         weights: Mapping[str, Tensor] | None = None,
     ) -> None:
         super().__init__()
-        used = range(first_stage, depth)
-        self.encoder = timm_model(encoder, weights, features_only=True, in_chans=bands, out_indices=used)
+        self.encoder = timm_model(encoder, weights, features_only=True, in_chans=bands, out_indices=list(stages))
         speed_up_depthwise(self.encoder)
-        stages = self.encoder.feature_info.get_dicts()
-        self.stride: int = stages[-1]["reduction"]
+        maps = self.encoder.feature_info.get_dicts()
+        self.window, self.stride = window, window or maps[-1]["reduction"]
+        self.detail = nn.ModuleList()
+        if detail:
+            self.detail.append(nn.Sequential(nn.PixelUnshuffle(4), *convolutions(16 * bands, [(2 * width, 3)])))
+            self.detail.append(nn.Sequential(nn.MaxPool2d(2), *convolutions(2 * width, [(4 * width, 3)])))
+            maps = [{"reduction": 4, "num_chs": 2 * width}, {"reduction": 8, "num_chs": 4 * width}, *maps]
         self.narrow, self.merge = nn.ModuleList(), nn.ModuleList()
-        channels = stages[-1]["num_chs"]
-        for stage in reversed(stages[:-1]):
+        channels = maps[-1]["num_chs"]
+        for stage in reversed(maps[:-1]):
             merged = width * max(1, stage["reduction"] // 2)
             self.narrow.append(convolutions(channels, [(merged, 1)]))
             self.merge.append(convolutions(merged + stage["num_chs"], [(merged, 3)]))
@@ -99,21 +107,43 @@ class EncoderUNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(batch, bands, height, width) -> logits (batch, classes, height / s, width / s)"""
-        *skips, x = self.encoder(x)
+        details = list(accumulate(self.detail, lambda finer, level: level(finer), initial=x))[1:]
+        *skips, x = *details, *self._encoded(x)
         for narrow, merge in zip(self.narrow, self.merge, strict=True):
             skip = skips.pop()
             x = merge(torch.cat([functional.interpolate(narrow(x), size=skip.shape[-2:]), skip], dim=1))
         logits: Tensor = self.head(x)
         return logits
 
+    def _encoded(self, x: Tensor) -> list[Tensor]:
+        if self.window:
+            grid = x.unflatten(3, (-1, self.window)).unflatten(2, (-1, self.window)).permute(0, 2, 4, 1, 3, 5)
+            x = grid.flatten(0, 2)
+        maps: list[Tensor] = self.encoder(x)
+        if getattr(self.encoder, "output_fmt", "") == "NHWC":
+            maps = [one.permute(0, 3, 1, 2) for one in maps]
+        if self.window:
+            maps = [one.unflatten(0, grid.shape[:3]).permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3) for one in maps]
+        return maps
+
+
+def standardised(raw: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+    """NaN counts as average."""
+    return ((raw - mean) / deviation).nan_to_num(0.0).clamp(-20.0, 20.0)
+
+
+def padded_to(raw: Tensor, multiple: int) -> Tensor:
+    padding = (0, -raw.shape[-1] % multiple, 0, -raw.shape[-2] % multiple)
+    return functional.pad(raw, padding, mode="replicate") if torch.compiler.is_exporting() or any(padding) else raw
+
 
 class Segmenter(nn.Module):
-    """A network with its preprocessing: shrink by `downscale`, standardise, and treat NaN as average."""
+    """A network with its preprocessing: shrink by `downscale`, and standardise. Sizes are multiples of its `stride`."""
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, network: UNet | EncoderUNet, bands: int, downscale: int = 1) -> None:
+    def __init__(self, network: Any, bands: int, downscale: int = 1) -> None:
         super().__init__()
         self.network = network
         self.downscale = downscale
@@ -124,14 +154,11 @@ class Segmenter(nn.Module):
         if (step := self.downscale) > 1:  # avg_pool2d takes four times as long on a few interleaved bands
             rows = reduce(Tensor.add, (raw[..., first::step, :] for first in range(step)))
             raw = reduce(Tensor.add, (rows[..., first::step] for first in range(step))) / step**2
-        return ((raw - self.mean) / self.deviation).nan_to_num(0.0).clamp(-20.0, 20.0)
+        return standardised(raw, self.mean, self.deviation)
 
-    def forward(self, raw: Tensor) -> Tensor:
+    def forward(self, raw: Tensor, *tokens: Tensor) -> Tensor:
         """Floats (batch, bands, height, width) of any size -> probabilities (batch, classes, height, width)"""
         height, width = raw.shape[-2:]
-        multiple = self.downscale * self.network.stride
-        padded, padding = raw, (0, -width % multiple, 0, -height % multiple)
-        if torch.compiler.is_exporting() or any(padding):
-            padded = functional.pad(raw, padding, mode="replicate")
-        probabilities = self.network(self.standardise(padded)).float().contiguous().softmax(dim=1)
+        padded = padded_to(raw, self.downscale * self.network.stride)
+        probabilities = self.network(self.standardise(padded), *tokens).float().contiguous().softmax(dim=1)
         return functional.interpolate(probabilities, size=padded.shape[-2:], mode="bilinear")[..., :height, :width]

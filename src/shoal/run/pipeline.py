@@ -216,7 +216,8 @@ class _Fit:
     def _stage(self, members: list[Member], split: Split, home: Path) -> Path:
         trainer, names = self.prepared.trainer, {"kind": self.inspection.kind, "metric": self.metric.name}
         spec = {**names, **trainer.model_spec(members, split.final), **self.task.target.spec(split.final)}
-        return stage_model(spec, {**trainer.ensemble(members).state_dict(), **self.prepared.tensors}, home)
+        beside = self.prepared.tensors(members) if self.prepared.tensors else {}
+        return stage_model(spec, {**trainer.ensemble(members).state_dict(), **beside}, home)
 
     def _context(self, store: Store, split: Split, searches_left: int, label: str) -> Context:
         """A search gets an equal share of the time that is left, and keeps it when it is resumed."""

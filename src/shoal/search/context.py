@@ -41,6 +41,10 @@ class Context:
     def members(self) -> list[Trial]:
         return [self.trials[member.trial] for member in self.store.selected()]
 
+    def parameters(self, members: Iterable[Trial]) -> int:
+        sizes = [self.trainer.size(member.final_settings) for member in members]
+        return sum(size.parameters - size.shared for size in sizes) + max(size.shared for size in sizes)
+
     def seconds_left(self, members: Iterable[Trial] | None = None) -> float:
         """For training, once the time to save and test these members, or the present ones, is set aside."""
         validation = sum(trial.validation_seconds for trial in (self.members() if members is None else members))

@@ -63,6 +63,7 @@ class Failure:
 class Size:
     parameters: int
     cost: float  # of a solve, in rough seconds on two cores; or of a step, in any unit that is the same for a recipe
+    shared: int = 0  # of the parameters, those of an encoder that an ensemble holds once
 
 
 @dataclass(frozen=True)

@@ -171,8 +171,7 @@ class Coordinator:
 
         def fits(numbers: Collection[int]) -> bool:
             members = [contenders[number] for number in numbers]
-            sizes = (context.trainer.size(member.final_settings).parameters for member in members)
-            is_small = context.max_params is None or sum(sizes) <= context.max_params
+            is_small = context.max_params is None or context.parameters(members) <= context.max_params
             return is_small and context.final_seconds(members) / 2 <= context.seconds_left(members)
 
         if contenders and (trial.number in contenders or (latest and trial.number in latest.trials)):

@@ -13,6 +13,7 @@ from shoal.data.samples import Indices, Samples
 from shoal.data.split import Split
 from shoal.options import Options
 from shoal.progress import Progress
+from shoal.search.contract import Member
 from shoal.search.recipes import Recipe
 from shoal.targets import Target
 from shoal.targets.figures import Figure
@@ -42,7 +43,7 @@ class Prepared:
     recipes: Callable[[Indices], Sequence[Recipe]]  # given the samples that trials train on; the default first
     choices: dict[str, Any] = field(default_factory=dict)  # made from circumstances; a resumed run gets them back
     notes: Sequence[str] = ()
-    tensors: Mapping[str, Tensor] = field(default_factory=dict)  # that the model holds beside its ensemble
+    tensors: Callable[[Sequence[Member]], Mapping[str, Tensor]] | None = None  # that a model of these holds beside them
     has_learned: bool = False  # from the first fold's training samples, so that no other fold can validate
     fits_every_split: bool = True  # False if it has learned from this split's samples
 

@@ -1,5 +1,6 @@
 """Finds timm's pretrained weights on the Hugging Face hub: in its local cache, or else by one download."""
 
+import re
 from pathlib import Path
 
 from shoal.data.cache import MappedFile
@@ -11,6 +12,22 @@ PATIENCE = 5.0  # seconds for the hub to answer
 
 def fetch_weights(name: str) -> MappedFile:
     import huggingface_hub as hub
+
+    cached = hub.try_to_load_from_cache(f"timm/{name}", WEIGHTS) if re.fullmatch(r"\w+\.\w+", name) else None
+    if isinstance(cached, str):  # which saves the seconds that timm takes to import
+        return MappedFile(Path(cached))
+    repository = _repository(name)
+    if isinstance(cached := hub.try_to_load_from_cache(repository, WEIGHTS), str):
+        return MappedFile(Path(cached))
+    try:
+        # The download itself retries for a long time when there is no network; this does not.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, WEIGHTS), timeout=PATIENCE)
+        return MappedFile(Path(hub.hf_hub_download(repository, WEIGHTS)))
+    except Exception as error:  # offline mode, DNS, proxies and HTTP each have errors of their own
+        raise ShoalError(f"The pretrained weights of {name} can't be downloaded ({type(error).__name__}).") from None
+
+
+def _repository(name: str) -> str:
     import timm
 
     try:
@@ -19,12 +36,4 @@ def fetch_weights(name: str) -> MappedFile:
         config = None
     if config is None or not config.hf_hub_id:
         raise ShoalError(f"timm has no pretrained model named {name!r}. Try one like resnet34.a1_in1k.")
-    cached = hub.try_to_load_from_cache(config.hf_hub_id, WEIGHTS)
-    if isinstance(cached, str):
-        return MappedFile(Path(cached))
-    try:
-        # The download itself retries for a long time when there is no network; this does not.
-        hub.get_hf_file_metadata(hub.hf_hub_url(config.hf_hub_id, WEIGHTS), timeout=PATIENCE)
-        return MappedFile(Path(hub.hf_hub_download(config.hf_hub_id, WEIGHTS)))
-    except Exception as error:  # offline mode, DNS, proxies and HTTP each have errors of their own
-        raise ShoalError(f"The pretrained weights of {name} can't be downloaded ({type(error).__name__}).") from None
+    return str(config.hf_hub_id)

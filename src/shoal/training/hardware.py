@@ -52,7 +52,7 @@ def a_core_each[Item, Answer](work: Callable[[Item], Answer], items: Sequence[It
     before = torch.get_num_threads()
     torch.set_num_threads(max(1, before // max(1, len(items))))  # which the threads that start now take on
     try:
-        yield from on_all_cores(work, items)
+        yield from on_all_cores(work, items) if before > 1 else map(work, items)
     finally:
         torch.set_num_threads(before)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal import clock
 from shoal.data.cache import ARRAYS, CacheWriter, MappedFile, digest_of, remembered
@@ -274,7 +275,7 @@ def _name(pair: Pair, item: Item) -> str:
     return pair.image_name + block
 
 
-def _strata(class_pixels: np.typing.NDArray[np.int64], open_to_choice: Sequence[bool]) -> list[int]:
+def _strata(class_pixels: NDArray[np.int64], open_to_choice: Sequence[bool]) -> list[int]:
     """Each sample's most telling class, and whether it has much of it. The user's test masks have no say."""
     shares = class_pixels / class_pixels.sum(axis=1, keepdims=True)
     counted = np.array(open_to_choice) | (not any(open_to_choice))

@@ -1,7 +1,7 @@
 """The two passes over one image and its mask: a look, and then the decoding into the cache."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil, prod, sqrt
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shoal.data.cache import CacheWriter, Slot
 from shoal.data.copies import packed
+from shoal.data.samples import Indices
 from shoal.data.segmentation.coding import IGNORED, Coding, Recoding
 from shoal.data.segmentation.formats import open_raster
 from shoal.data.segmentation.layout import Layout, Ranges, reduced_shape, resized
@@ -145,6 +146,13 @@ class Decoder:
 def pooled(moments: NDArray[Any]) -> NDArray[Any]:
     """(n, bands, 5) moments as (bands, 5)."""
     return np.column_stack([moments[..., :3].sum(axis=0), moments[..., 3].min(axis=0), moments[..., 4].max(axis=0)])
+
+
+def band_statistics(items: Sequence[Item], samples: Indices) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each band's mean, and its standard deviation, or 1 if it is constant."""
+    count, total, squares = pooled(np.array([items[index].moments for index in samples])).T[:3]
+    deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
+    return total / count, np.where(deviation > 0, deviation, 1.0)
 
 
 def _moments(bands: NDArray[Any]) -> NDArray[Any]:

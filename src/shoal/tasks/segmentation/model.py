@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from shoal.data.segmentation.coding import Coding
 from shoal.data.segmentation.formats import open_raster
@@ -23,20 +23,25 @@ from shoal.data.segmentation.writing import is_prediction, suffix_for, value_tab
 from shoal.errors import ShoalError
 from shoal.nets import EncoderUNet, Segmenter, UNet
 from shoal.nets.folding import folded
+from shoal.nets.token_unet import SharedPass, TokenUNet
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.tasks.model import Graph, Model, Request, Spec, TensorSpec
 from shoal.tasks.segmentation.inference import Area, Predictor
 from shoal.tasks.segmentation.tiles import Strip, Tiler
+from shoal.tasks.segmentation.tokens import encoder_of
+
+FROZEN = "frozen."  # starts the names of the shared encoder's tensors
 
 
 def segmenter_of(
     architecture: Mapping[str, Any], bands: int, classes: int, weights: Mapping[str, Tensor] | None = None
 ) -> Segmenter:
     arguments = {name: value for name, value in architecture.items() if name != "downscale"}
-    if "blocks" in arguments:
-        return Segmenter(UNet(bands, classes, **arguments), bands, architecture["downscale"])
-    return Segmenter(EncoderUNet(bands, classes, **arguments, weights=weights), bands, architecture["downscale"])
+    if "encoder" in arguments:
+        arguments["weights"] = weights
+    network = EncoderUNet if "encoder" in arguments else UNet if "blocks" in arguments else TokenUNet
+    return Segmenter(network(bands, classes, **arguments), bands, architecture.get("downscale", 1))
 
 
 class SegmentationModel(Model):
@@ -48,6 +53,11 @@ class SegmentationModel(Model):
         self.tile: int = spec["tile"]
         self.ranges: Ranges = spec["ranges"]
         self.asks_about_fills = True  # until the user has said what the new images' fill is
+        self.whole: nn.Module = self.network
+        if reading := spec.get("frozen"):
+            state = {name.removeprefix(FROZEN): tensors[name] for name in tensors if name.startswith(FROZEN)}
+            encoder = encoder_of(reading, state, reading["blocks_a_stage"])
+            self.whole = self.hardware.place(SharedPass(self.network, encoder)).eval()
 
     @staticmethod
     def build(spec: Spec, architecture: Spec) -> Segmenter:
@@ -57,7 +67,9 @@ class SegmentationModel(Model):
     def tiler(self) -> Tiler:
         low, high = torch.tensor(self.ranges, dtype=torch.float32).T[..., None, None]
         example = torch.lerp(low, high, (torch.arange(64 * 64) % 61).view(1, 1, 64, 64) / 60)
-        network = self.hardware.place(folded(self.network, example.to(self.hardware.device)))
+        network = self.hardware.place(folded(self.whole, example.to(self.hardware.device)))
+        if isinstance(network, SharedPass):
+            network.encoder = network.encoder.faster(self.hardware.bf16)
         return Tiler(network, self.hardware, len(self.classes), self.tile)
 
     @property
@@ -110,7 +122,7 @@ class SegmentationModel(Model):
                 "Shrink a photo that is much larger than the training ones (`layout.photo_sides`) to their size."
             )
         before.append(f"Cut an image of more than {self.tile} pixels a side into tiles that overlap, to save memory.")
-        return Graph(self.network, [pixels], output, before)
+        return Graph(self.whole, [pixels], output, before)
 
     def graph_inputs(self, source: Any) -> dict[str, Any]:
         with self._opened(source) as raster:

@@ -1,5 +1,6 @@
 """The recipes for masks, given what the training images are like."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,10 +14,13 @@ from shoal.search.recipes import Recipe, Setting, Settings, pinned, tuning
 from shoal.swarm.space import Categorical, Integer, Real
 
 SCRATCH = "none"
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+TAPS = {"late": (1, 4), "early": (0, 3), "all": (0, 4), "last": (2, 4)}  # of its four stages: from, and up to
 # Each encoder's share of the learning rate. The first is quicker to learn large shapes, the second fine ones.
 ENCODERS = {"mobilenetv3_large_100.ra_in1k": 0.6, "resnet18.a1_in1k": 0.15}
 TUNED = ("learning_rate", "dice_weight", "flips", "jitter", "zoom")
-SCHEDULE = (*TUNED, "weight_decay", "encoder_rate")
+SCHEDULE = (*TUNED, "weight_decay", "encoder_rate", "dropout", "balance")
+LEVELS = range(1, 4)  # of the contracting path beside a frozen encoder, from the tokens up
 BLOCKS = range(1, 5)
 LAYERS = range(1, 4)
 WIDTH_UNIT = 8  # a layer's width is rounded to this, since vector units are slow on odd channel counts
@@ -35,19 +39,26 @@ class Traits:
     downscale: int  # the most that their masks' detail allows
     flips: str  # those that leave them as likely as they were
     tile: int | None
+    pitch: int = 14  # of the frozen encoder's tokens
 
 
 def wanted_encoders(pins: Mapping[str, str], published: bool) -> list[str]:
     """The pretrained encoders to look for. Pinning a block's setting asks for a network from scratch."""
     if "encoder" in pins:
         return [name for word in pins["encoder"].lower().split(",") if (name := word.strip()) != SCRATCH]
-    return [] if published or any(name.startswith("block") for name in pins) else list(ENCODERS)
+    return [] if published or any(name.startswith("block") for name in pins) else [DINOV2, *ENCODERS]
+
+
+def is_frozen(encoder: str) -> bool:
+    return bool(re.fullmatch(r"vit_(small|base|large)_patch14_dinov2(\.lvd142m)?", encoder))
 
 
 def mask_recipes(traits: Traits, encoders: Sequence[str], pins: Mapping[str, str], published: bool) -> list[Recipe]:
-    """Each encoder, the first at another resolution too, and a U-Net from scratch, whose blocks the swarm designs."""
+    """The frozen encoder, each trained one, the first of those at another resolution too, and a U-Net from scratch."""
     training, fine = _training(traits), traits.downscale == 1
-    recipes = [_on_encoder(name, training, fine, published) for name in (encoders[::-1] if fine else encoders)]
+    frozen = [_on_tokens(name, traits, training) for name in encoders if is_frozen(name)]
+    trained = [name for name in encoders if not is_frozen(name)]
+    recipes = [_on_encoder(name, training, fine, published) for name in (trained[::-1] if fine else trained)]
     usual, coarsest = training["downscale"].default, training["downscale"].nearest(2)
     if recipes and not published and (other := 1 if usual > 1 else coarsest) != usual:
         resolution = "finer" if other < usual else "coarser"
@@ -59,7 +70,7 @@ def mask_recipes(traits: Traits, encoders: Sequence[str], pins: Mapping[str, str
     smaller.append({**smaller[-1], **{f"block{block}_layers": 1 for block in BLOCKS}})
     tuned = () if published else TUNED  # the paper searches the architecture alone
     settings = {"encoder": Setting.only(SCRATCH), **blocks, **tuning(training, tuned)}
-    return pinned([*recipes, Recipe("u-net", settings, smaller=smaller, schedule=SCHEDULE)], pins)
+    return pinned([*frozen, *recipes, Recipe("u-net", settings, smaller=smaller, schedule=SCHEDULE)], pins)
 
 
 def blocks_of(settings: Settings) -> list[list[tuple[int, int]]]:
@@ -73,8 +84,45 @@ def blocks_of(settings: Settings) -> list[list[tuple[int, int]]]:
     ]
 
 
+def path_of(settings: Settings) -> list[tuple[int, int]]:
+    """Each level's (width, kernel size), the finest first."""
+    levels = range(settings["levels"], 0, -1)
+    return [(rounded(settings[f"level{level}_width"]), settings[f"level{level}_kernel"]) for level in levels]
+
+
 def rounded(width: int) -> int:
     return width if width < WIDTH_UNIT else round(width / WIDTH_UNIT) * WIDTH_UNIT
+
+
+def _on_tokens(name: str, traits: Traits, training: Mapping[str, Setting]) -> Recipe:
+    settings = {
+        "encoder": Setting.only(name),
+        "pitch": Setting(Integer(2, 64), traits.pitch, tuned=False),
+        "taps": Setting(Categorical(list(TAPS)), "late"),
+        "token_width": Setting(Integer(64, 256, log=True), 96, limits=(8, 1024)),
+        "levels": Setting(Integer(2, 3), 2, limits=(1, 3)),
+    }
+    for level, width in zip(LEVELS, (48, 24, 16), strict=True):
+
+        def exists(chosen: Settings, level: int = level) -> bool:
+            return bool(chosen["levels"] >= level)
+
+        settings[f"level{level}_width"] = Setting(Integer(width // 2, 2 * width, log=True), width, exists, (1, 512))
+        settings[f"level{level}_kernel"] = Setting(Categorical([3, 5]), 3, exists)
+    settings |= {
+        "dropout": Setting(Real(0.0, 0.5), 0.2, limits=(0.0, 0.9)),
+        "balance": Setting(Real(0.0, 1.0), 0.5),
+        "tokens": Setting(Integer(2, 64), 8, tuned=False),
+        **tuning(
+            {key: training[key] for key in ("batch_size", "learning_rate", "weight_decay", "dice_weight", "flips")},
+            ("learning_rate", "dice_weight"),
+            batch_size=12,
+            learning_rate=5e-3,
+            dice_weight=2.0,
+        ),
+    }
+    variants = [{"levels": 3}] if traits.downscale == 1 else [{"taps": "early"}]
+    return Recipe(f"frozen {name}", settings, variants=variants, schedule=SCHEDULE, is_quick=True)
 
 
 def _on_encoder(name: str, training: Mapping[str, Setting], fine: bool, published: bool) -> Recipe:

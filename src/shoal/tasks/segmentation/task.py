@@ -1,13 +1,15 @@
 """Images and masks as a task for the pipeline. Torch is imported only when there is training to do."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from math import prod, sqrt
 from statistics import median
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shoal.data.cache import MappedFile
 from shoal.data.samples import Indices
 from shoal.data.segmentation.coding import IGNORED
 from shoal.data.segmentation.dataset import ImageSet
@@ -25,9 +27,11 @@ from shoal.targets.metrics import Statistics
 from shoal.tasks.contract import Explanation, Prepared, Setup, Task
 from shoal.tasks.pretrained import fetch_weights
 from shoal.tasks.segmentation.explanation import mask_pictures
-from shoal.tasks.segmentation.recipes import Traits, harmless_flips, mask_recipes, wanted_encoders
+from shoal.tasks.segmentation.parts import Cutting
+from shoal.tasks.segmentation.recipes import Traits, harmless_flips, is_frozen, mask_recipes, wanted_encoders
 
 if TYPE_CHECKING:
+    from shoal.tasks.segmentation.frozen_route import Encoded
     from shoal.tasks.segmentation.model import SegmentationModel
     from shoal.tasks.segmentation.tiles import Strip
 
@@ -40,6 +44,7 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
         target = Masks(classes, np.array([item.class_pixels for item in images.items]))
         super().__init__(images.samples, target, images.fingerprint, options, images.notes)
         self.images = images
+        self._cutting, self._encoding_seconds = Cutting(), 0.0  # until a frozen encoder is prepared
 
     def summary(self) -> list[str]:
         items, layout = self.images.items, self.images.layout
@@ -64,29 +69,32 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
     def prepare(self, setup: Setup, progress: Progress) -> Prepared:
         from shoal.tasks.segmentation.trainer import UNetTrainer
 
-        earlier = setup.earlier
-        names = earlier["encoders"] if earlier else wanted_encoders(self.options.set, self.options.published)
-        weights = {}
-        try:
-            for name in names:
-                weights[name] = fetch_weights(name)
-        except ShoalError as error:
-            if earlier or "encoder" in self.options.set:
-                raise
-            progress.say(f"{error} Going on without." if weights else f"{error} Searching from scratch.")
-        trainer = UNetTrainer(self.images, self.target, weights, self.options)
-        return Prepared(trainer, partial(self._recipes, list(weights)), {"encoders": list(weights)})
+        weights = self._weights(setup.earlier, progress)
+        traits, frozen = self._traits(setup.split.folds[0].train), [name for name in weights if is_frozen(name)]
+        if len(frozen) > 1:
+            raise ShoalError(f"--set encoder takes one frozen encoder, which all members share; not {listing(frozen)}.")
+        encoded = self._encode(frozen[0], weights, traits, setup, progress) if frozen else None
+        names = [name for name in weights if encoded or name not in frozen]
+        trained = {name: weights[name] for name in names if name not in frozen}
+        choices: dict[str, Any] = {"encoders": names}
+        if encoded is None:
+            trainer = UNetTrainer(self.images, self.target, trained, self.options, self._cutting, None)
+            return Prepared(trainer, partial(self._recipes, names), choices)
+        self._cutting, self._encoding_seconds = encoded.encoding.cutting, encoded.testing_seconds
+        trainer = UNetTrainer(self.images, self.target, trained, self.options, self._cutting, encoded.tokens)
+        choices |= {"encoding": asdict(encoded.encoding), "tiles": len(encoded.tokens.entries)}
+        recipes = partial(self._recipes, names, pitch=encoded.encoding.pitch)
+        return Prepared(trainer, recipes, choices, [encoded.note], trainer.shared_tensors, has_learned=True)
 
     def closing_seconds(self, split: Split, validation_seconds: float) -> float:
-        from shoal.tasks.segmentation.trainer import VALIDATION_PIXELS
-
         def pixels(samples: Indices) -> int:
             return sum(prod(self.images.items[index].labels.shape) for index in samples)
 
-        predicting = validation_seconds * pixels(split.test) / min(VALIDATION_PIXELS, pixels(split.folds[0].validation))
+        validated = min(self._cutting.validated, pixels(split.folds[0].validation))
+        predicting = validation_seconds * pixels(split.test) / validated
         drawing = predicting * 3 / max(3, len(split.test))  # the report's three masks
         reading = self.images.read_seconds * len(split.test) / len(self.samples)
-        return 1.2 * (predicting + drawing) + 1.5 * reading + LOADING_SECONDS
+        return 1.2 * (predicting + drawing) + 1.5 * reading + (self._encoding_seconds or LOADING_SECONDS)
 
     def test(self, model: SegmentationModel, samples: Indices, progress: Progress) -> Statistics:
         from shoal.tasks.segmentation.inference import Area
@@ -107,12 +115,45 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
     def explain(self, model: SegmentationModel, split: Split, statistics: Statistics) -> Explanation:
         return Explanation([], mask_pictures(self.images, model, split.test, statistics) if len(split.test) else [])
 
-    def _recipes(self, encoders: list[str], train: Indices) -> list[Recipe]:
+    def _weights(self, earlier: Mapping[str, Any] | None, progress: Progress) -> dict[str, MappedFile]:
+        weights = {}
+        for name in earlier["encoders"] if earlier else wanted_encoders(self.options.set, self.options.published):
+            try:
+                weights[name] = fetch_weights(name)
+            except ShoalError as error:
+                if earlier or "encoder" in self.options.set:
+                    raise
+                progress.say(f"{error} Going on without.")
+        if not weights and wanted_encoders(self.options.set, self.options.published) and not earlier:
+            progress.say("Searching from scratch.")
+        return weights
+
+    def _encode(
+        self, name: str, weights: Mapping[str, MappedFile], traits: Traits, setup: Setup, progress: Progress
+    ) -> Encoded | None:
+        """None if the pins, the cap on parameters or the time leave the frozen encoder out."""
+        from shoal.tasks.segmentation.frozen_route import FrozenRoute
+
+        recipes = mask_recipes(traits, list(weights), self.options.set, self.options.published)
+        if recipes[0].defaults()["encoder"] != name:
+            return None
+        pitch, flips = recipes[0].settings["pitch"], recipes[0].defaults()["flips"]
+        if pitch.free:
+            raise ShoalError("--set pitch takes one value, since it is decided before the search.")
+        route = FrozenRoute(
+            self.images, name, weights[name], replace(traits, flips=flips), setup, self.options, progress
+        )
+        return route.encoded(pitch.default if "pitch" in self.options.set else None, is_alone=len(recipes) == 1)
+
+    def _recipes(self, encoders: list[str], train: Indices, pitch: int = 0) -> list[Recipe]:
+        traits = replace(self._traits(train), pitch=pitch)
+        return mask_recipes(traits, encoders, self.options.set, self.options.published)
+
+    def _traits(self, train: Indices) -> Traits:
         side = median(sqrt(prod(self.images.items[index].labels.shape)) for index in train)
         assert self.images.cache is not None
         flips = harmless_flips(self.images.cache, [self.images.items[index] for index in train])
-        traits = Traits(side, self._downscale(train), flips, self.options.tile)
-        return mask_recipes(traits, encoders, self.options.set, self.options.published)
+        return Traits(side, self._downscale(train), flips, self.options.tile)
 
     def _downscale(self, train: Indices) -> int:
         """Half resolution is four times as fast. It is the default unless it would blur thin classes away."""

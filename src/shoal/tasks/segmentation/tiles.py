@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from math import ceil
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch.nn import functional
 from shoal.data.segmentation.coding import IGNORED, Labels
 from shoal.data.segmentation.layout import reduced_shape, resized
 from shoal.data.segmentation.rasters import Pixels, Window
-from shoal.training.hardware import Hardware
+from shoal.training.hardware import Hardware, a_core_each
 
 Strip = tuple[Window, Labels, NDArray[np.float32]]  # and each class's votes, (classes, height, width)
 
@@ -43,12 +44,13 @@ class Tiler:
         for top, next_top in zip(tops, [*tops[1:], area.height], strict=True):
             votes = functional.pad(carried, (0, 0, 0, height - carried.shape[1]))
             missing = np.zeros((height, area.width), dtype=np.bool_)
-            for left in lefts:
-                window = Window(area.top + top, area.left + left, height, width)
-                pixels = read(window)
-                missing[:, left : left + width] = _missing(pixels)
-                if not missing[:, left : left + width].all():
-                    probabilities = self._probabilities([pixels], window, reduction)[0]
+            for some in batched(lefts, torch.get_num_threads(), strict=False):
+                tiles = {left: read(Window(area.top + top, area.left + left, height, width)) for left in some}
+                for left, pixels in tiles.items():
+                    missing[:, left : left + width] = _missing(pixels)
+                tiles = {left: pixels for left, pixels in tiles.items() if not missing[:, left : left + width].all()}
+                answers = a_core_each(lambda one: self._probabilities([one], reduction)[0], list(tiles.values()))
+                for left, probabilities in zip(tiles, answers, strict=True):
                     votes[..., left : left + width] += probabilities if weights is None else probabilities * weights
             rows = next_top - top
             labels = _labels(votes[:, :rows], missing[:rows])
@@ -69,10 +71,11 @@ class Tiler:
 
     def together(self, images: Sequence[Pixels], area: Window, reduction: float = 1.0) -> list[Strip]:
         """Small images of one size, in one pass, which costs a third of a pass for each."""
-        votes = self._probabilities(images, area, reduction)
+        votes = self._probabilities(images, reduction)
         return [(area, _labels(one, _missing(pixels)), one.numpy()) for pixels, one in zip(images, votes, strict=True)]
 
-    def _probabilities(self, images: Sequence[Pixels], window: Window, reduction: float) -> Tensor:
+    def _probabilities(self, images: Sequence[Pixels], reduction: float) -> Tensor:
+        window = Window(0, 0, *images[0].shape[:2])
         small = np.array([resized(pixels, reduced_shape(window, reduction)) for pixels in images], dtype=np.float32)
         with torch.inference_mode(), self.hardware.autocast():
             probabilities: Tensor = self.network(torch.from_numpy(small).permute(0, 3, 1, 2).to(self.hardware.device))

@@ -1,11 +1,10 @@
-"""Builds U-Nets, trains them on augmented crops of the cached images, and validates them."""
+"""Builds U-Nets, trains them on crops of the cached images or of their tokens, and validates them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
 from itertools import repeat
-from math import ceil, exp
-from statistics import median
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -13,105 +12,134 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from shoal.data.cache import MappedFile
 from shoal.data.samples import Indices
-from shoal.data.segmentation.coding import IGNORED
 from shoal.data.segmentation.dataset import ImageSet
 from shoal.data.segmentation.rasters import Raster, Window
-from shoal.data.segmentation.scan import Item, pooled
+from shoal.data.segmentation.scan import band_statistics, pooled
 from shoal.data.segmentation.writing import no_data_key
 from shoal.data.split import Fold
 from shoal.nets import Segmenter
+from shoal.nets.dinov2 import STAGES
+from shoal.nets.timm_models import encoder_layout
+from shoal.nets.token_unet import TokenUNet
 from shoal.options import Options
 from shoal.search.contract import Member, Size
 from shoal.search.recipes import Settings
 from shoal.targets.masks import Masks
 from shoal.targets.metrics import Predictions
-from shoal.tasks.segmentation.model import SegmentationModel, segmenter_of
-from shoal.tasks.segmentation.recipes import SCRATCH, blocks_of, rounded
+from shoal.tasks.segmentation.crops import Crops, TokenCrops
+from shoal.tasks.segmentation.model import FROZEN, SegmentationModel, segmenter_of
+from shoal.tasks.segmentation.parts import Cutting, Part
+from shoal.tasks.segmentation.recipes import SCRATCH, TAPS, blocks_of, is_frozen, path_of, rounded
 from shoal.tasks.segmentation.tiles import Tiler
+from shoal.tasks.segmentation.tokens import STEP, Tokens
 from shoal.tasks.trainer import FullTraining, Trainer
-from shoal.training.batches import Batches
-from shoal.training.hardware import resident, sent, view_of
+from shoal.training.hardware import a_core_each, resident, sent, view_of
 from shoal.training.loop import TrainingSpec, seeded
 
-VALIDATION_PIXELS = 2**24  # past this, validation looks at evenly spaced windows
-VALIDATION_WINDOW = 1024
-CROP_UNIT = 32  # the stride of the deepest encoder
-TURNS: list[Callable[[Tensor], Tensor]] = [lambda t: t.flip(-1), lambda t: t.flip(-2), lambda t: t.transpose(-1, -2)]
+Votes = tuple[int, Window, NDArray[np.float32]]  # a part's number, a window of its item, and (classes, height, width)
+
+STEPS_ON_TOKENS = 1200  # of a full training
 
 
 class UNetTrainer(Trainer):
     model = SegmentationModel
     full_training = FullTraining(steps=3000, fewest_epochs=30, most_epochs=400)
 
-    def __init__(self, images: ImageSet, target: Masks, weights: Mapping[str, MappedFile], options: Options) -> None:
+    def __init__(
+        self,
+        images: ImageSet,
+        target: Masks,
+        weights: Mapping[str, MappedFile],
+        options: Options,
+        cutting: Cutting,
+        tokens: Tokens | None,
+    ) -> None:
         coding = images.coding
         spec = {"layout": asdict(images.layout), "coding": asdict(coding), "no_data": no_data_key(coding)}
         super().__init__(spec, options.device)
         assert images.cache is not None
         self.cache, self.items, self.weights, self.tile = images.cache, images.items, weights, options.tile
         self.target, self.bands, self.classes = target, images.layout.bands, len(target.classes)
+        self.cutting, self._tokens = cutting, tokens
+
+    @property
+    def tokens(self) -> Tokens:
+        assert self._tokens is not None
+        return self._tokens
 
     @cached_property
-    def stored(self) -> Tensor:
-        return resident(self.cache.content, self.hardware.device)
+    def stored(self) -> tuple[Tensor, ...]:
+        """The bytes of the images, and of their tokens if there are any."""
+        files = [self.cache, self._tokens.file] if self._tokens else [self.cache]
+        return tuple(resident(file.content, self.hardware.device) for file in files)
 
     def architecture(self, settings: Settings) -> dict[str, Any]:
-        if settings["encoder"] == SCRATCH:
+        encoder = settings["encoder"]
+        if encoder == SCRATCH:
             return {"downscale": settings["downscale"], "blocks": blocks_of(settings)}
-        kept = {name: settings[name] for name in ("downscale", "encoder", "depth", "first_stage")}
-        return {**kept, "width": rounded(settings["decoder_width"])}
+        if is_frozen(encoder):
+            taps = {"channels": self.tokens.entries[0].tokens.shape[-1], "stages": TAPS[settings["taps"]]}
+            widths = {"width": 2 * rounded(settings["token_width"] // 2), "path": path_of(settings)}
+            return {"pitch": settings["pitch"], **taps, **widths}
+        layout = encoder_layout(encoder, settings["first_stage"], settings["depth"])
+        width = rounded(settings["decoder_width"])
+        return {"downscale": settings["downscale"], "encoder": encoder, **layout, "width": width}
 
     def model_spec(self, members: Sequence[Member], trained_on: Indices) -> dict[str, Any]:
-        return {
-            **super().model_spec(members, trained_on),
-            "tile": self._tile(min(member.settings["downscale"] for member in members)),
-            "ranges": pooled(np.array([self.items[index].moments for index in trained_on]))[:, 3:].tolist(),
-        }
+        spec = super().model_spec(members, trained_on)
+        if self._stages(members):
+            spec["frozen"] = {**self.tokens.frozen.reading, "blocks_a_stage": self.tokens.blocks // STAGES}
+        ranges = pooled(np.array([self.items[index].moments for index in trained_on]))[:, 3:].tolist()
+        return {**spec, "tile": min(map(self._tile, spec["members"])), "ranges": ranges}
+
+    def shared_tensors(self, members: Sequence[Member]) -> dict[str, Tensor]:
+        """Of the frozen encoder, as deep as these members look into it."""
+        stages = self._stages(members)
+        return {FROZEN + name: value for name, value in self.tokens.frozen.state(stages)[0].items()} if stages else {}
 
     def training_spec(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> TrainingSpec:
         pretrained = self.weights.get(settings["encoder"]) if fresh else None
         weights = safetensors.torch.load(pretrained.content.tobytes()) if pretrained else None
         segmenter = segmenter_of(self.architecture(settings), self.bands, self.classes, weights)
-        count, total, squares = pooled(np.array([self.items[index].moments for index in train])).T[:3]
-        deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
-        segmenter.mean.view(-1).copy_(torch.from_numpy(total / count))
-        segmenter.deviation.view(-1).copy_(torch.from_numpy(np.where(deviation > 0, deviation, 1.0)))
-        crops = self._crops(settings, train, seed)
+        for buffer, values in zip(
+            (segmenter.mean, segmenter.deviation), band_statistics(self.items, train), strict=True
+        ):
+            buffer.view(-1).copy_(torch.from_numpy(values))
+        crops, network = self._crops(settings, train, seed), segmenter.network
+        if isinstance(crops, TokenCrops):
+            network.centre.view(-1).copy_(crops.centre()[network.stages].flatten())
+            network.dropout = settings["dropout"]
 
         def loss(step: int, rng: np.random.Generator) -> Tensor:
-            pixels, labels = crops.batch(step, rng, segmenter)
-            return self.target.loss(segmenter.network(pixels), labels, settings["dice_weight"])
+            *inputs, labels = crops.batch(step, rng, segmenter)
+            return self.target.loss(network(*inputs), labels, settings["dice_weight"])
 
-        slowed = {} if settings["encoder"] == SCRATCH else {"network.encoder.": settings["encoder_rate"]}
+        slowed = {"network.encoder.": settings["encoder_rate"]} if "encoder_rate" in settings else {}
         return TrainingSpec(segmenter, loss, settings["learning_rate"], settings["weight_decay"], slowed)
 
     def steps_per_epoch(self, settings: Settings, train: Indices) -> int:
-        return self._crops(settings, train).batches.per_epoch
+        return self._crops(settings, train).per_epoch
+
+    def enough_epochs(self, settings: Settings, train: Indices) -> float:
+        if is_frozen(settings["encoder"]):
+            return min(self.full_training.most_epochs, ceil(STEPS_ON_TOKENS / self.steps_per_epoch(settings, train)))
+        return super().enough_epochs(settings, train)
 
     def validate(self, network: nn.Module, fold: Fold) -> Predictions:
-        samples = fold.validation
-        downscale = min(module.downscale for module in network.modules() if isinstance(module, Segmenter))
-        tiler, chances = (
-            Tiler(network, self.hardware, self.classes, self._tile(downscale)),
-            self.target.chances(samples),
+        assert isinstance(network, Segmenter)
+        parts, chances = (
+            self.cutting.validation(self.cache, self.items, fold.validation),
+            self.target.chances(fold.validation),
         )
-        windows = validation_windows([self.items[index] for index in samples])
-        parts: list[list[Predictions]] = [[] for _ in windows]
-        for batch in tiler.batches([area for _, area in windows]):
-            area = windows[batch[0]][1]
-            images = [self.cache[self.items[samples[windows[index][0]]].pixels] for index in batch]
-            if len(batch) == 1:
-                answers = zip(repeat(batch[0]), tiler.strips(Raster(images[0]).read, area))
-            else:
-                answers = zip(batch, tiler.together([image[area.slices] for image in images], area), strict=True)
-            for index, (window, _, votes) in answers:
-                truth = self.cache[self.items[samples[windows[index][0]]].labels][window.slices]
-                parts[index].append(self.target.predictions(truth, votes, _luck(window, index), chances))
-        return np.concatenate([part for own in parts for part in own])
+        answers = self._on_tokens if isinstance(network.network, TokenUNet) else self._on_pixels
+        kept: list[list[Predictions]] = [[] for _ in parts]
+        for number, window, votes in answers(network, parts):
+            truth = self.cache[self.items[parts[number].item].labels][window.slices]
+            kept[number].append(self.target.predictions(truth, votes, _luck(window, number), chances))
+        return np.concatenate([predictions for own in kept for predictions in own])
 
     def size(self, settings: Settings) -> Size:
         """The cost is the multiply-adds of one training step's forward pass."""
@@ -121,29 +149,53 @@ class UNetTrainer(Trainer):
         for module in network.modules():
             if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
                 module.register_forward_hook(partial(_count_products, products))
+        inputs, shared = [torch.zeros(1, self.bands, *[side := max(32, network.stride)] * 2)], 0
+        if isinstance(network, TokenUNet):
+            inputs.append(torch.zeros(1, side := 1, 1, *self.tokens.entries[0].tokens.shape[2:]))
+            shared = self.tokens.parameters
         with torch.no_grad():
-            network(torch.zeros(1, self.bands, 32, 32))
-        pixels = self._crops(settings, np.arange(len(self.items))).side ** 2 * settings["batch_size"]
-        return Size(sum(parameter.numel() for parameter in network.parameters()), sum(products) * pixels / 32**2)
+            network(*inputs)
+        share = (self._crops(settings, np.arange(len(self.items))).side / side) ** 2 * settings["batch_size"]
+        return Size(shared + sum(one.numel() for one in network.parameters()), sum(products) * share, shared)
 
-    def _tile(self, downscale: int) -> int:
-        return self.tile or min(1024, 768 * downscale)
+    def _on_pixels(self, segmenter: Segmenter, parts: Sequence[Part]) -> Iterator[Votes]:
+        architecture = {"downscale": segmenter.downscale, "window": getattr(segmenter.network, "window", 0)}
+        tiler = Tiler(segmenter, self.hardware, self.classes, self._tile(architecture))
+        for batch in tiler.batches([part.window for part in parts]):
+            area = parts[batch[0]].window
+            images = [self.cache[self.items[parts[number].item].pixels] for number in batch]
+            if len(batch) == 1:
+                answers = zip(repeat(batch[0]), tiler.strips(Raster(images[0]).read, area))
+            else:
+                answers = zip(batch, tiler.together([image[area.slices] for image in images], area), strict=True)
+            yield from ((number, window, votes) for number, (window, _, votes) in answers)
 
-    def _crops(self, settings: Settings, train: Indices, seed: int = 0) -> Crops:
-        return Crops(self.stored, [self.items[index] for index in train], settings, self.tile, seed)
+    def _on_tokens(self, segmenter: Segmenter, parts: Sequence[Part]) -> Iterable[Votes]:
+        slots = {entry.part: entry.tokens for entry in self.tokens.entries if entry.view == 0}
+        (cache, stored), device = self.stored, self.hardware.device
 
+        def answer(number: int) -> Votes:
+            item, window = part = parts[number]
+            raw = sent(view_of(cache, *self.items[item].pixels)[window.slices], device).float().permute(2, 0, 1)
+            with torch.inference_mode(), self.hardware.autocast():
+                votes = segmenter(raw[None], sent(view_of(stored, *slots[part]), device)[None] * STEP)
+            return number, window, votes[0].cpu().numpy()
 
-def validation_windows(items: Sequence[Item]) -> list[tuple[int, Window]]:
-    """Which parts of which items are validated on."""
-    windows = [
-        (row, Window(top, left, min(VALIDATION_WINDOW, height - top), min(VALIDATION_WINDOW, width - left)))
-        for row, (height, width) in enumerate(item.labels.shape for item in items)
-        for top in range(0, height, VALIDATION_WINDOW)
-        for left in range(0, width, VALIDATION_WINDOW)
-    ]
-    pixels = sum(window.height * window.width for _, window in windows)
-    count = ceil(len(windows) * min(1.0, VALIDATION_PIXELS / pixels))
-    return [windows[index] for index in np.linspace(0, len(windows) - 1, count).round().astype(int)]
+        return a_core_each(answer, range(len(parts)))
+
+    def _stages(self, members: Sequence[Member]) -> int:
+        return max((TAPS[one.settings["taps"]][1] for one in members if "taps" in one.settings), default=0)
+
+    def _tile(self, architecture: Mapping[str, Any]) -> int:
+        if "pitch" in architecture:
+            return self.cutting.side
+        return int(self.tile or min(1024, (architecture.get("window") or 768) * architecture["downscale"]))
+
+    def _crops(self, settings: Settings, train: Indices, seed: int = 0) -> Crops | TokenCrops:
+        if is_frozen(settings["encoder"]):
+            return TokenCrops(self.stored[0], self.items, self.stored[1], self.tokens, train, settings)
+        items, window = [self.items[index] for index in train], self.architecture(settings).get("window", 0)
+        return Crops(self.stored[0], items, settings, self.tile, window, seed)
 
 
 def _luck(window: Window, number: int) -> NDArray[np.float64]:
@@ -158,63 +210,3 @@ def _luck(window: Window, number: int) -> NDArray[np.float64]:
 def _count_products(products: list[float], module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
     places = min(inputs[0][0, 0].numel(), output[0, 0].numel())
     products.append(places * module.get_parameter("weight").numel())
-
-
-class Crops:
-    """An epoch draws from each image as many crops as it would take to cover it. None leaves its image."""
-
-    def __init__(self, cache: Tensor, items: Sequence[Item], settings: Settings, tile: int | None, seed: int) -> None:
-        self.cache, self.items, self.settings = cache, items, settings
-        self.downscale = settings["downscale"]
-        usual_side = median(max(item.labels.shape) for item in items)
-        side = min(settings["crop"], min(usual_side, tile or usual_side) / self.downscale)
-        self.side = max(1, round(side / CROP_UNIT)) * CROP_UNIT  # as the network sees it
-        area = (self.side * self.downscale) ** 2
-        counts = [max(1, round(np.prod(item.labels.shape) / area)) for item in items]
-        self.batches = Batches(np.repeat(np.arange(len(items)), counts), settings["batch_size"], seed)
-
-    def batch(self, step: int, rng: np.random.Generator, segmenter: Segmenter) -> tuple[Tensor, Tensor]:
-        """Standardised pixels (batch, bands, side, side) and their labels, on the segmenter's device."""
-        side = round(self.side * exp(self.settings["zoom"] * rng.uniform(-1, 1)))
-        pixels, labels = self._cut([self.items[index] for index in self.batches[step]], side * self.downscale, rng)
-        middle = self.downscale // 2
-        device = segmenter.mean.device
-        x = segmenter.standardise(sent(pixels, device).permute(0, 3, 1, 2))
-        y = sent(labels[:, None, middle :: self.downscale, middle :: self.downscale].contiguous(), device)
-        if side != self.side:
-            x = functional.interpolate(x, size=self.side, mode="bilinear")
-            y = functional.interpolate(y.float(), size=self.side, mode="nearest-exact")
-        x, y = self._flipped(x, y, rng)
-        return self._jittered(x, rng).contiguous(memory_format=torch.channels_last), y[:, 0].long()
-
-    def _cut(self, items: Sequence[Item], side: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """An image smaller than the crop is padded as in prediction, and the padding is not labelled."""
-        pixels = self.cache.new_empty((len(items), side, side, items[0].pixels.shape[-1]), dtype=torch.float32)
-        labels = self.cache.new_full((len(items), side, side), IGNORED)
-        for row, item in enumerate(items):
-            # Drawn a little past the edges and pushed back, or pixels near an edge would rarely be seen.
-            reach = [(extent - side, side // 4 if extent > side else 0) for extent in item.labels.shape]
-            top, left = (
-                int(np.clip(rng.integers(-past, max(room, 0) + past + 1), 0, max(room, 0))) for room, past in reach
-            )
-            window = np.s_[top : top + side, left : left + side]
-            known = view_of(self.cache, *item.labels)[window]
-            height, width = known.shape
-            labels[row, :height, :width] = known
-            pixels[row, :height, :width] = view_of(self.cache, *item.pixels)[window]
-            if min(height, width) < side:
-                pixels[row, height:, :width] = pixels[row, height - 1, :width].clone()
-                pixels[row, :, width:] = pixels[row, :, width - 1, None].clone()
-        return pixels, labels
-
-    def _flipped(self, x: Tensor, y: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        for turn in TURNS[: {"none": 0, "horizontal": 1, "all": 3}[self.settings["flips"]]]:
-            rows = sent(np.flatnonzero(rng.random(len(x)) < 0.5), x.device)
-            x[rows], y[rows] = turn(x[rows]), turn(y[rows])
-        return x, y
-
-    def _jittered(self, x: Tensor, rng: np.random.Generator) -> Tensor:
-        """A random gain and offset for each crop, mostly the same in all its bands."""
-        noise = rng.standard_normal((2, len(x), 1, 1, 1)) + 0.3 * rng.standard_normal((2, *x.shape[:2], 1, 1))
-        gain, offset = sent((self.settings["jitter"] * noise).astype(np.float32), x.device)
-        return torch.addcmul(offset, x, gain.exp())

@@ -60,9 +60,8 @@ class VideoTask(SequenceTask["VideoModel"]):
         trainer = (SignTrainer if by_landmarks else FrameTrainer)(
             clips, self.target, self.samples.units, {"reading": reading}, self.options.device
         )
-        return Prepared(
-            trainer, lambda _: recipes, reading, notes, backbone_tensors(reader), reading.get("finetuned", False)
-        )
+        tensors = None if by_landmarks else lambda _: backbone_tensors(reader)
+        return Prepared(trainer, lambda _: recipes, reading, notes, tensors, reading.get("finetuned", False))
 
     def explain(self, model: VideoModel, split: Split, statistics: Statistics) -> Explanation:
         return Explanation([f"The model reads up to {model.reader.frames} frames a clip with {model.reader}."])
