@@ -1,125 +1,83 @@
-"""Flood segmentation on the OMBRIA Sentinel-2 tiles, beside a segmentation_models.pytorch U-Net.
+"""Masks: a segmentation_models.pytorch U-Net as the suite's peer, and a scene of a Sentinel-2 tile's size.
 
-    python benchmarks/flood.py scores|published|step|scene
+    python benchmarks/flood.py peer SET SECONDS SHRINK | scene
 
-Every figure is measured in a fresh process, one at a time. Shoal's time is that of the whole command;
-the peers' is training alone.
+Shoal's scores come from suite.py, and its time is that of the whole command. The peer's is training alone.
 """
 
-import argparse
 import json
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, fitted, measured, record
+from harness import DATA, measured, record
+from suite_sets import SETS, arguments
 
 TILES = DATA / "ombria_s2"
+CROP, BATCH = 128, 8
 
 
-def shoal(name, budget, seed, *options):
-    run = fitted(TILES, "--time", budget, "--seed", seed, *options)
-    kept = {key: run[key] for key in ("score", "seconds", "gigabytes", "trials")}
-    winners = [(winner["trial"], winner["settings"]["encoder"]) for winner in run["winners"]]
-    record("flood", tool=name, budget=budget, seed=seed, **kept, winners=winners)
-
-
-def peer(name, budget, seed):
-    output, seconds, gigabytes = measured(__file__, "peer", name, budget, seed)
-    record(
-        "flood",
-        tool=name,
-        budget=budget,
-        seed=seed,
-        mean_iou=float(output),
-        seconds=seconds,
-        gigabytes=gigabytes,
-    )
-
-
-def train_peer(name, budget, seed):
-    """The usual recipe: fp32, whole tiles, flips, Dice + cross-entropy, AdamW on a cosine fitted to the time."""
-    import pandas as pd
-    import segmentation_models_pytorch as smp
-    import torch
-    from PIL import Image
-
-    from shoal.nets import UNet
-
-    torch.manual_seed(int(seed))
-    table = pd.read_csv(TILES / "labels.csv")
-    x = torch.tensor(np.stack([Image.open(TILES / path) for path in table["path"]])).permute(0, 3, 1, 2).float()
-    y = torch.tensor(np.stack([Image.open(TILES / path) for path in table["mask"]]) > 127).long()
-    train = torch.tensor((table["split"] == "train").tolist())
-    x = ((x - x[train].mean((0, 2, 3), keepdim=True)) / x[train].std((0, 2, 3), keepdim=True)).contiguous()
-    network, batch = (smp.Unet("tu-resnet18.a1_in1k", classes=2), 8) if name == "smp" else (UNet(3, 2), 4)
-    optimizer, dice = torch.optim.AdamW(network.parameters(), 1e-3), smp.losses.DiceLoss("multiclass")
-    started = time.monotonic()
-    while (share := (time.monotonic() - started) / float(budget)) < 1:
-        optimizer.param_groups[0]["lr"] = 1e-3 * (1 + np.cos(np.pi * share)) / 2
-        rows = train.nonzero()[torch.randperm(int(train.sum()))[:batch], 0]
-        flips = [axis for axis in (-1, -2) if torch.rand(()) < 0.5]
-        logits, truth = network(x[rows].flip(flips)), y[rows].flip(flips)
-        optimizer.zero_grad()
-        (torch.nn.functional.cross_entropy(logits, truth) + dice(logits, truth)).backward()
-        optimizer.step()
-    with torch.no_grad():
-        predicted = torch.cat([network.eval()(part).argmax(1) for part in x[~train].split(4)])
-    overlaps = [
-        ((predicted == k) & (y[~train] == k)).sum() / ((predicted == k) | (y[~train] == k)).sum() for k in (0, 1)
-    ]
-    print(round(float(np.mean(overlaps)), 4))
-
-
-def step():
-    """Shoal's whole step, with cropping and augmentation, against plain fp32 on a batch that is ready."""
-    import torch
-
-    from shoal.nets.depthwise import DepthwiseConv2d
+def labelled(name):
+    """Each image with its classes, as Shoal reads them, and whether it is for testing."""
     from shoal.options import Options
     from shoal.progress import Progress
     from shoal.run.inspection import inspect_data
-    from shoal.targets.masks import Masks
-    from shoal.tasks.contract import Setup
-    from shoal.training.hardware import Hardware
-    from shoal.training.loop import Training
 
     with tempfile.TemporaryDirectory() as folder:
-        inspection = inspect_data(TILES, Options.parse(), Path(folder), Progress())
-        prepared, train = (
-            inspection.task.prepare(Setup(None, inspection.splits, inspection.splits[0], Path(), Path()), Progress()),
-            inspection.splits[0].final,
-        )
-        networks = [recipe for recipe in prepared.recipes(train) if "," not in recipe.name]
-        for side, recipe in [(side, recipe) for side in (128, 256) for recipe in networks]:
-            settings = recipe.with_defaults({"crop": side, "downscale": 256 // side}).defaults()
-            count = 8 if side == 128 else 2
-            plain = prepared.trainer.network(settings).network
-            for module in plain.modules():
-                if isinstance(module, DepthwiseConv2d):
-                    module.__class__ = torch.nn.Conv2d
-            optimizer = torch.optim.AdamW(plain.parameters())
-            x, y = torch.randn(8, 3, side, side), torch.randint(2, (8, side, side))
-            hardware = Hardware.choose("cpu")
-            ways = {"shoal": hardware, "shoal in fp32": Hardware(hardware.device, bf16=False)}
-            loops = {
-                way: Training(prepared.trainer.training_spec(settings, train, 0, True), h, 0) for way, h in ways.items()
-            }
-            times = {way: [] for way in ["plain", *loops]}
-            for _ in range(6):
-                started = time.monotonic()
-                for _ in range(count):
-                    optimizer.zero_grad()
-                    Masks.loss(plain(x), y, 1.0).backward()
-                    optimizer.step()
-                times["plain"].append(time.monotonic() - started)
-                for way, loop in loops.items():
-                    times[way].append(loop.run(lambda steps, _, count=count: 1.0 if steps < count else None)[1])
-            milliseconds = {way: round(1000 * np.median(spent[1:]) / count) for way, spent in times.items()}
-            record(
-                "flood_step", encoder=settings["encoder"], side=side, hardware=str(hardware), milliseconds=milliseconds
-            )
+        options = Options.parse(ignore=SETS[name].options[1::2], tile=1024)  # with a tile, nothing is shrunk
+        found = inspect_data(Path(arguments(name, folder)[0]), options, Path(folder), Progress())
+        images, test = found.task.images, found.splits[0].test
+        read = [(np.array(images.cache[one.pixels]), np.array(images.cache[one.labels])) for one in images.items]
+    return read, np.isin(range(len(read)), test), len(found.task.target.classes)
+
+
+def peer(name, budget, shrink):
+    """A pretrained ResNet-18, channels last, bf16 where it is native, flips, Dice + cross-entropy, and a cosine."""
+    import safetensors.torch
+    import segmentation_models_pytorch as smp
+    import torch
+    from torch.nn.functional import cross_entropy, interpolate
+
+    from shoal.tasks.pretrained import fetch_weights
+    from shoal.training.hardware import Hardware
+
+    torch.manual_seed(0)
+    (read, is_test, classes), hardware, rng = labelled(name), Hardware.choose("cpu"), np.random.default_rng(0)
+    train, scale = np.flatnonzero(~is_test), 1 / float(shrink)
+    pixels = np.concatenate([read[index][0][::8, ::8].reshape(-1, 3) for index in train])
+    x = [torch.tensor((image - pixels.mean(0)) / pixels.std(0)).float().permute(2, 0, 1)[None] for image, _ in read]
+    x = [interpolate(image, scale_factor=scale, mode="area") for image in x]
+    y = [interpolate(torch.tensor(mask)[None, None], scale_factor=scale, mode="nearest-exact") for _, mask in read]
+    network = smp.Unet("resnet18", encoder_weights=None, classes=classes)
+    network.encoder.load_state_dict(safetensors.torch.load_file(fetch_weights("resnet18.a1_in1k").path))
+    optimizer = torch.optim.AdamW(hardware.place(network).parameters(), fused=True)
+    dice, started = smp.losses.DiceLoss("multiclass", ignore_index=255), time.monotonic()
+
+    def crop(index):
+        top, left = (rng.integers(side - CROP + 1) for side in x[index].shape[-2:])
+        flips = [axis for axis in ((-1,) if name == "camvid" else (-1, -2)) if rng.random() < 0.5]
+        return [one[index][..., top : top + CROP, left : left + CROP].flip(flips) for one in (x, y)]
+
+    while (share := (time.monotonic() - started) / float(budget)) < 1:
+        optimizer.param_groups[0]["lr"] = 1e-3 * (1 + np.cos(np.pi * share)) / 2
+        images, masks = map(torch.cat, zip(*map(crop, rng.choice(train, BATCH)), strict=True))
+        with hardware.autocast():
+            logits, truth = network(images.contiguous(memory_format=torch.channels_last)).float(), masks[:, 0].long()
+        optimizer.zero_grad()
+        (cross_entropy(logits, truth, ignore_index=255) + dice(logits.contiguous(), truth)).backward()
+        optimizer.step()
+    counts = np.zeros((256, classes))
+    with torch.no_grad():
+        for index in np.flatnonzero(is_test):
+            truth, (height, width) = read[index][1], x[index].shape[-2:]
+            padded = torch.nn.functional.pad(x[index], (0, -width % 32, 0, -height % 32), mode="replicate")
+            logits = interpolate(network.eval()(padded)[..., :height, :width], truth.shape, mode="bilinear")
+            np.add.at(counts, (truth, logits[0].argmax(0).numpy()), 1)
+    counts = counts[:classes]
+    overlaps = counts.diagonal() / (counts.sum(axis=0) + counts.sum(axis=1) - counts.diagonal())
+    record("suite", data=name, way=f"smp 1/{shrink}", budget=int(budget), error=1 - overlaps.mean())
 
 
 def scene(side=10_980, bands=13):
@@ -146,18 +104,4 @@ def scene(side=10_980, bands=13):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["scores", "published", "step", "scene", "peer"])
-    parser.add_argument("arguments", nargs="*")
-    given = parser.parse_args()
-    if given.part == "scores":
-        for budget in (150, 300):
-            for seed in range(3):
-                shoal("shoal", budget, seed)
-        peer("smp", 300, 0)
-    elif given.part == "published":
-        shoal("shoal --published", 300, 0, "--published")
-        shoal("shoal from scratch", 300, 0, "--set", "encoder=none")
-        peer("original", 300, 0)
-    else:
-        {"step": step, "scene": scene, "peer": train_peer}[given.part](*given.arguments)
+    {"peer": peer, "scene": scene}[sys.argv[1]](*sys.argv[2:])

@@ -30,6 +30,8 @@ WAYS = {
     "random": ["--swarm", "random"],
     "default": UNTUNED,
     "trees": [*UNTUNED, "--model", "trees"],
+    "small": ["--max-params", "4M"],
+    "published": ["--published"],
     "ridge": [*UNTUNED, "--model", "ridge"],
 }
 SEEDS = 5  # of the way "seeds", which averages that many models of the way "trees"

@@ -51,7 +51,13 @@ SETS = {
     "sit_to_stand": Set("skeleton", HELD_OUT, "remap/sit_to_stand"),
     "wlasl": Set("video", HELD_OUT, "wlasl100"),
     "ombria": Set("segmentation", TUNING, "ombria_s2"),
-    "dubai": Set("segmentation", TUNING, "dubai_aerial", options=("--ignore", "#9B9B9B", "--ignore", "#000000"), tested=("tile2", "tile5")),
+    "dubai": Set(
+        "segmentation",
+        TUNING,
+        "dubai_aerial",
+        options=("--ignore", "#9B9B9B", "--ignore", "#000000"),
+        tested=("tile2", "tile5"),
+    ),
     "camvid": Set("segmentation", HELD_OUT, "camvid", options=("--ignore", "11")),
 }
 NINE = "meats,energy,german,hypothyroid,phoneme,power,hpc,taxis,ames"

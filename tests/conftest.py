@@ -42,10 +42,10 @@ def real_data():
 @pytest.fixture(scope="session")
 def pretrained():
     from shoal.tasks.pretrained import fetch_weights
-    from shoal.tasks.segmentation.recipes import ENCODERS
+    from shoal.tasks.segmentation.recipes import DINOV2, ENCODERS
 
     try:
-        return {name: fetch_weights(name) for name in ENCODERS}
+        return {name: fetch_weights(name) for name in (DINOV2, *ENCODERS)}
     except ShoalError as error:
         missing(str(error))
 
@@ -65,6 +65,7 @@ def trained(tmp_path_factory):
 
 NETWORKS = {
     "unet": ("segmentation", {"encoder": "none", "zoom": 0.2}),
+    "unet on tokens": ("segmentation", {"pitch": 48, "levels": 3, "flips": "none"}),
     "sbgc-lstm": ("skeleton", {"mirror": True, "head": "fuzzy"}),
     "bilstm on joints": ("skeleton", {"family": "bilstm"}),
     "bilstm": ("video", {"backbone": "scratch", "pixels": 32}),
@@ -77,6 +78,8 @@ NETWORKS = {
 def prepared(request, tmp_path_factory):
     """For each network that trains by gradients: its trainer, its default settings, and a fold of its demo."""
     (kind, pins), home = NETWORKS[request.param], tmp_path_factory.mktemp("device")
+    if "pitch" in pins:
+        request.getfixturevalue("pretrained")
     kind_named(kind).write_demo(home / "data")
     options = Options.parse(set=pins, device="cpu", epochs=1, target=kind_named(kind).demo_options.get("target"))
     found = inspect_data(home / "data", options, home, Progress())

@@ -51,7 +51,7 @@ def test_its_checkpoint_answers_alike_in_a_worker_and_in_any_batch(prepared):
 def test_its_size_counts_its_weights(prepared):
     trainer, settings, _ = prepared
     size = trainer.size(settings)
-    assert (size.parameters, size.cost > 0) == (
+    assert (size.parameters - size.shared, size.cost > 0) == (
         sum(one.numel() for one in trainer.network(settings).parameters()),
         True,
     )

@@ -6,6 +6,7 @@ from torch import nn
 
 from shoal.nets import EncoderUNet, Segmenter, UNet
 from shoal.nets.depthwise import DepthwiseConv2d, speed_up_depthwise
+from shoal.nets.timm_models import encoder_layout
 
 
 def shapes(blocks):
@@ -24,13 +25,23 @@ def test_the_default_is_the_original_of_31_million_parameters():
         assert round(sum(parameter.numel() for parameter in UNet(3, 2).parameters()) / 1e6) == 31
 
 
-@pytest.mark.parametrize("make", [lambda: UNet(5, 3, [[(4, 3)]] * 4), lambda: EncoderUNet(5, 3, "resnet18", depth=3)])
+@pytest.mark.parametrize("make", [lambda: UNet(5, 3, [[(4, 3)]] * 4), lambda: EncoderUNet(5, 3, "resnet18", range(3))])
 @pytest.mark.parametrize("size", [(1, 1), (65, 97)])
 def test_a_segmenter_answers_at_any_size_even_with_holes(make, size):
     raw = torch.randn(2, 5, *size)
     raw[0, :, 0, 0] = torch.nan
     probabilities = Segmenter(make(), bands=5, downscale=3).eval()(raw)
     torch.testing.assert_close(probabilities.sum(dim=1), torch.ones(2, *size))
+
+
+@pytest.mark.parametrize(
+    "name", ["convnext_atto", "swin_tiny_patch4_window7_224", "vit_tiny_patch16_224", "levit_128s"]
+)
+@pytest.mark.parametrize(("first_stage", "depth"), [(0, 5), (1, 3)])
+def test_any_encoder_with_features_takes_any_size(name, first_stage, depth):
+    network = Segmenter(EncoderUNet(2, 3, name, **encoder_layout(name, first_stage, depth)), bands=2).eval()
+    with torch.no_grad():
+        torch.testing.assert_close(network(torch.randn(1, 2, 50, 230)).sum(dim=1), torch.ones(1, 50, 230))
 
 
 def test_an_encoder_name_cannot_reach_for_the_network():

@@ -19,6 +19,7 @@ from shoal.progress import Progress
 from shoal.run.inspection import inspect_data
 from shoal.search.study import read_trials
 from shoal.tasks.contract import Setup
+from shoal.tasks.segmentation.recipes import ENCODERS
 from shoal.tasks.segmentation.tiles import Tiler
 from shoal.training.hardware import Hardware
 
@@ -176,7 +177,7 @@ def test_pretrained_encoders_start_from_their_weights(pretrained, data, tmp_path
     import safetensors.torch
 
     run = shoal.fit(data, out=tmp_path / "run", trials=2, epochs=1, set={"encoder_rate": 0}, quiet=True)
-    assert {trial.user_attrs["recipe"] for trial in read_trials(run.path / "study.db")} == set(pretrained)
+    assert {trial.user_attrs["recipe"] for trial in read_trials(run.path / "study.db")} == set(ENCODERS)
     name = json.loads((run.path / "model/model.json").read_text())["members"][0]["encoder"]
     first, weights = next(shoal.load(run).network.members[0].network.encoder.named_parameters())
     torch.testing.assert_close(weights.cpu(), safetensors.torch.load_file(pretrained[name].path)[first])

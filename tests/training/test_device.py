@@ -41,7 +41,8 @@ def test_no_step_makes_the_host_wait(prepared, fits, monkeypatch):
     meta = Hardware(torch.device("meta"), bf16=False)
     trainer = moved(trainer, meta)
     if fits and hasattr(trainer, "stored"):
-        trainer.stored = trainer.stored.to("meta")
+        stored = trainer.stored
+        trainer.stored = [one.to("meta") for one in stored] if isinstance(stored, tuple) else stored.to("meta")
     spec = trainer.training_spec(settings, fold.train, 0, fresh=False)
     meta.place(spec.network)
     with Waits() as waits:

@@ -72,7 +72,8 @@ class EncoderUNet(nn.Module):
 
     `weights` is the pretrained model's state; timm adapts its first layer to the bands. The logits have the
     resolution of the first stage. An encoder that takes one size only is run on each `window` of that size. With
-    `detail`, a shallow contracting path gives the finer stages that a vision transformer lacks.
+    `detail`, a shallow contracting path gives the finer stages that a vision transformer lacks. The `shortcut`
+    adds a classifier of the decoder's coarsest level to the logits, with which rare classes are learned far sooner.
     """
 
     def __init__(
@@ -84,6 +85,7 @@ class EncoderUNet(nn.Module):
         width: int = 16,
         window: int = 0,
         detail: bool = False,
+        shortcut: bool = True,
         weights: Mapping[str, Tensor] | None = None,
     ) -> None:
         super().__init__()
@@ -104,15 +106,20 @@ class EncoderUNet(nn.Module):
             self.merge.append(convolutions(merged + stage["num_chs"], [(merged, 3)]))
             channels = merged
         self.head = nn.Conv2d(channels, classes, 1)
+        has_shortcut = shortcut and len(maps) > 2
+        self.coarse = nn.Conv2d(width * max(1, maps[-2]["reduction"] // 2), classes, 1) if has_shortcut else None
 
     def forward(self, x: Tensor) -> Tensor:
         """(batch, bands, height, width) -> logits (batch, classes, height / s, width / s)"""
         details = list(accumulate(self.detail, lambda finer, level: level(finer), initial=x))[1:]
         *skips, x = *details, *self._encoded(x)
+        levels = []
         for narrow, merge in zip(self.narrow, self.merge, strict=True):
             skip = skips.pop()
-            x = merge(torch.cat([functional.interpolate(narrow(x), size=skip.shape[-2:]), skip], dim=1))
+            levels.append(x := merge(torch.cat([functional.interpolate(narrow(x), size=skip.shape[-2:]), skip], dim=1)))
         logits: Tensor = self.head(x)
+        if self.coarse:
+            logits = logits + functional.interpolate(self.coarse(levels[0]), size=x.shape[-2:], mode="bilinear")
         return logits
 
     def _encoded(self, x: Tensor) -> list[Tensor]:

@@ -24,15 +24,15 @@ def model_spec(spec: dict[str, Any]) -> dict[str, Any]:
         from shoal.data.segmentation.surveys import certain_fills
 
         spec["layout"] = {**spec["layout"], "fills": certain_fills(min(low for low, _ in spec["ranges"]))}
-        spec["members"] = [_with_stages(member) if "encoder" in member else member for member in spec["members"]]
+        spec["members"] = [_on_encoder(member) if "encoder" in member else member for member in spec["members"]]
     if spec["kind"] == "skeleton":
         spec["rates"] = {"undeclared": spec["rate"]}
     return spec
 
 
-def _with_stages(member: dict[str, Any]) -> dict[str, Any]:
+def _on_encoder(member: dict[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in member.items() if name not in ("first_stage", "depth")}
-    return {**kept, "stages": list(range(member["first_stage"], member["depth"]))}
+    return {**kept, "stages": list(range(member["first_stage"], member["depth"])), "shortcut": False}
 
 
 def plan(saved: dict[str, Any]) -> dict[str, Any]:

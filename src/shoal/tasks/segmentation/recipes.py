@@ -110,15 +110,15 @@ def _on_tokens(name: str, traits: Traits, training: Mapping[str, Setting]) -> Re
         settings[f"level{level}_width"] = Setting(Integer(width // 2, 2 * width, log=True), width, exists, (1, 512))
         settings[f"level{level}_kernel"] = Setting(Categorical([3, 5]), 3, exists)
     settings |= {
-        "dropout": Setting(Real(0.0, 0.5), 0.2, limits=(0.0, 0.9)),
+        "dropout": Setting(Real(0.0, 0.5), 0.25, limits=(0.0, 0.9)),
         "balance": Setting(Real(0.0, 1.0), 0.5),
         "tokens": Setting(Integer(2, 64), 8, tuned=False),
         **tuning(
             {key: training[key] for key in ("batch_size", "learning_rate", "weight_decay", "dice_weight", "flips")},
             ("learning_rate", "dice_weight"),
             batch_size=12,
-            learning_rate=5e-3,
-            dice_weight=2.0,
+            learning_rate=3.5e-3,
+            dice_weight=1.5,
         ),
     }
     variants = [{"levels": 3}] if traits.downscale == 1 else [{"taps": "early"}]
