@@ -59,6 +59,7 @@ SETS = {
         tested=("tile2", "tile5"),
     ),
     "camvid": Set("segmentation", HELD_OUT, "camvid", options=("--ignore", "11")),
+    "sources": Set("segmentation", HELD_OUT, "ombria_sources"),
 }
 NINE = "meats,energy,german,hypothyroid,phoneme,power,hpc,taxis,ames"
 

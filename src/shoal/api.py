@@ -6,20 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from shoal import clock
-from shoal.data.ground import FEWEST_SCENES
 from shoal.files import read_json
 from shoal.options import Options
 from shoal.progress import display, format_number
+from shoal.run.evaluation import evaluate_model
 from shoal.run.folder import RunFolder
 from shoal.run.inspection import Inspection, inspect_data
 from shoal.run.saved_model import load_model
-from shoal.run.scores import headline, metric_named, score_lines, search_lines, summarise, warning_lines
-from shoal.run.seen import already_seen
+from shoal.run.scores import headline, score_lines, search_lines, warning_lines
 from shoal.signals import stopping_like_ctrl_c
-from shoal.tasks import kind_named
 from shoal.tasks.contract import Data
 
 if TYPE_CHECKING:
@@ -99,29 +95,21 @@ def inspect(data: Source, *, quiet: bool = False, **options: Any) -> Inspection:
         return inspect_data(_data(data), Options.parse(**options), None, progress)
 
 
-def evaluate(run: Location, data: Source, *, quiet: bool = False, **options: Any) -> dict[str, Any]:
-    """Score a run's model on all of `data`. The result has the test entries of metrics.json."""
-    parsed = Options.parse(**options)
-    model = load_model(Path(run), parsed.device)
-    folder, spec = RunFolder(Path(run)), model.spec
+def evaluate(
+    run: Location, data: Source, *, out: Location | None = None, quiet: bool = False, **options: Any
+) -> dict[str, Any]:
+    """Score a run's model on all of `data`. The result has the test entries of metrics.json.
+
+    The folder `out` gets metrics.json, test_predictions.csv and report.html.
+    """
+    folder = None if out is None else Path(out)
     with display(quiet) as progress:
-        kind = kind_named(spec["kind"])
-        task = kind.read(_data(data), parsed, None, progress, spec)
-        seen = already_seen(task.samples, folder)
-        if len(seen) and task.samples.footprints and len(task.samples) < FEWEST_SCENES:  # parts of them may be new
-            task = kind.read(_data(data), parsed, None, progress, {**spec, "in_blocks": True})
-            seen = already_seen(task.samples, folder)
-        metric = metric_named(task, parsed.metric or spec["metric"])
-        everyone = np.arange(len(task.samples))
-        metrics = summarise(task, metric, everyone, task.test(model, everyone, progress), seen)
-        metrics["notes"] = list(task.notes)
-        if len(seen):
-            leak = f"{len(seen)} of these {len(everyone)} samples, or their subjects or ground, were used in training."
-            metrics["notes"].append(leak)
-            metrics["warnings"].insert(0, f"{leak} Only a score without them says how it does on new data.")
-        notes = [f"Note: {note}" for note in task.notes]
-        progress.say("\n".join([*warning_lines(metrics), *notes, *score_lines(metrics)]))
-    return metrics
+        evaluation = evaluate_model(Path(run), _data(data), Options.parse(**options), folder, progress)
+        if folder:
+            from shoal.report import write_evaluation
+
+            progress.say(f"Report: {write_evaluation(evaluation, folder)}")
+    return evaluation.metrics
 
 
 def _data(given: Source) -> Data:

@@ -22,6 +22,7 @@ SIDE = Limit(200_000, "pixels on a side", "cut it into parts")
 BANDS = Limit(512, "bands")
 BLOCK_BYTES = Limit(2_000_000_000, "bytes in one strip or tile", "save it with smaller tiles")
 MASK_CLASSES = Limit(254, "values", "if each object has a number of its own, give all objects of a kind one value")
+POLYGON_BYTES = Limit(500_000_000, "bytes", "save the polygons of each scene on their own")
 
 FRAMES = Limit(500_000, "frames", "cut it into one file for each movement")
 FRAME_PIXELS = Limit(70_000_000, "pixels in a frame")

@@ -78,6 +78,15 @@ def _parse_pins(given: Mapping[str, Any] | Sequence[str] | str) -> dict[str, str
     return pins
 
 
+def _parse_names(given: Mapping[Any, str] | str) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        return {str(value).strip(): str(name).strip() for value, name in given.items()}
+    entries = [entry.partition("=") for entry in re.split(r"[,;](?=[^,;=]*=)", given)]
+    if not all(value.strip() and name.strip() for value, _, name in entries):
+        raise ShoalError(f"--names {given!r} needs a name for each value. Write it like 0=dry,255=flood.")
+    return _parse_names({value: name for value, _, name in entries})
+
+
 def _parse_values(given: Any) -> tuple[str, ...]:
     return tuple(value.lower() for value in _parse_columns(given))
 
@@ -142,6 +151,15 @@ class Options:
     group: str | None = _option(
         "The subject column; 'folder' for each file's folder; or 'none'.", "COLUMN", _parse_group, commands=_READING
     )
+    target: Sequence[str] = _option(
+        "The column, or the polygons' attribute, to predict; several, if numbers.",
+        "COLUMN",
+        _parse_columns,
+        typed=list[str],
+        default=(),
+        commands=_READING,
+    )
+    positive: str | None = _option("The class that is looked for.", "LABEL", str, commands=_READING)
     folds: int | str | None = _option("Cross-validate the whole search: K or 'subject'.", "K", _parse_folds)
     split_seed: int = _option("Draws another split.", "N", typed=int, least=0, default=0)
     skip_bad: bool = _option(
@@ -156,10 +174,11 @@ class Options:
         commands=_READING,
     )
     nodata: float | None = _images("A fill value that the images don't declare.", "VALUE", _parse_nodata, commands=_ALL)
+    names: Mapping[str, str] = _images("Class names, like 0=dry,255=flood.", "VALUE=NAME", _parse_names, default={})
+    area: str | None = _images("Where polygons were drawn: a file, or 'all'.", "FILE", str, commands=_READING)
     tile: int | None = _images("The side of training and prediction tiles.", "PIXELS", typed=int, least=16)
     bones: str | None = _skeletons("Your own bones: two joints a line.", "FILE", str, typed=Path)
     rate: float | None = _skeletons("Frames a second, for files that give none.", "HZ", _parse_rate, commands=_ALL)
-    target: Sequence[str] = _columns("The column to predict; several, if numbers.")
     problem: str | None = _tables("regression or classification.", "NAME", _parse_name)
     drop: Sequence[str] = _columns("A column to leave out.")
     keep: Sequence[str] = _columns("A column to use, though it looks like an ID.")

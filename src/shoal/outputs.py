@@ -12,11 +12,11 @@ from shoal.files import replacing, sha256_of, write_bytes
 @contextmanager
 def new_output(path: Path) -> Iterator[Path]:
     """For a file that the user names. Yields where to write it, unless something of theirs is in its place."""
-    _refuse_to_overwrite(path)
+    refuse_to_overwrite(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with _with_receipt(path) as partial:
         yield partial
-        _refuse_to_overwrite(path)  # they may have saved it meanwhile
+        refuse_to_overwrite(path)  # they may have saved it meanwhile
 
 
 @contextmanager
@@ -24,14 +24,14 @@ def run_output(path: Path) -> Iterator[Path]:
     """For a file of a run, whose name is fixed. One that has been edited is kept, as NAME.edited-1.SUFFIX."""
     with _with_receipt(path) as partial:
         yield partial
-        if path.exists() and not _is_untouched(path):
+        if path.exists() and not is_untouched(path):
             names = (path.with_stem(f"{path.stem}.edited-{number}") for number in count(1))
             path.rename(next(name for name in names if not name.exists()))
 
 
 def remove_output(path: Path) -> None:
     """Unless it has been edited."""
-    if _is_untouched(path):
+    if is_untouched(path):
         path.unlink()
         _receipt_of(path).unlink()
 
@@ -39,7 +39,7 @@ def remove_output(path: Path) -> None:
 def sign(path: Path, content: Path | None = None) -> None:
     """Record that Shoal wrote the file. With the `content` that is about to replace it, either one counts."""
     digests = [sha256_of(content or path)]
-    if content and _is_untouched(path):
+    if content and is_untouched(path):
         digests.append(sha256_of(path))
     write_bytes(_receipt_of(path), "\n".join(digests).encode())
 
@@ -51,15 +51,15 @@ def _with_receipt(path: Path) -> Iterator[Path]:
         sign(path, partial)
 
 
-def _refuse_to_overwrite(path: Path) -> None:
-    if path.exists() and not _is_untouched(path):
+def refuse_to_overwrite(path: Path) -> None:
+    if path.exists() and not is_untouched(path):
         what = (
             "has been changed since Shoal wrote it" if _receipt_of(path).exists() else "is not a prediction of Shoal's"
         )
         raise ShoalError(f"{path} exists and {what}, so nothing was written. Move it away, or name another file.")
 
 
-def _is_untouched(path: Path) -> bool:
+def is_untouched(path: Path) -> bool:
     receipt = _receipt_of(path)
     return path.is_file() and receipt.is_file() and sha256_of(path).encode() in receipt.read_bytes().split()
 

@@ -23,7 +23,7 @@ def test_fit_ends_with_the_score_and_a_command_that_works(data, tmp_path):
     assert (fit.returncode, fit.stderr) == (0, "")
     assert header.split() == ["class", "IoU", "Dice", "pixels"]
     assert score.startswith("Test mean IoU 0.")
-    assert "not tested on new people or scenes" in score
+    assert "not tested on new scenes" in score
     assert (tmp_path / report.removeprefix("Report: ")).exists()
     assert following == "Next: shoal predict runs/data data --out predictions"
     assert run_shoal(*following.split()[2:], cwd=tmp_path).returncode == 0

@@ -15,7 +15,7 @@ from shoal import ShoalError
 from shoal.data.segmentation.coding import IGNORED
 from shoal.data.segmentation.dataset import read_images
 from shoal.data.segmentation.formats import open_raster
-from shoal.data.segmentation.pairs import find_images
+from shoal.data.segmentation.pairs import find_scenes
 from shoal.data.segmentation.rasters import Window
 from shoal.options import Options
 from shoal.progress import Progress
@@ -351,7 +351,9 @@ def test_a_voc_folder_is_read_with_its_split_and_its_void(tmp_path):
     np.testing.assert_array_equal(labels["JPEGImages/3"], np.where(np.eye(32), IGNORED, scene(3)[1]))
     assert images.samples.splits == [""] * 6 + ["test"] * 2
     assert "Folders that are not used: SegmentationObject/\n" in str(shoal.inspect(folder))
-    assert [name.name for _, name in find_images(folder, print)] == [f"{number}.jpg" for number in range(9)]
+    assert [name.name for _, name in find_scenes([folder], ["image"], print)] == [
+        f"{number}.jpg" for number in range(9)
+    ]
 
 
 def test_labelme_folders_are_read_by_the_names_of_their_classes(tmp_path):
@@ -367,7 +369,7 @@ def test_labelme_folders_are_read_by_the_names_of_their_classes(tmp_path):
     np.testing.assert_array_equal(labels["2_json/img"], scene(2)[1] * 2)
 
 
-def test_an_nnunet_folder_is_read_unless_its_channels_are_files(tmp_path):
+def test_an_nnunet_folder_is_read_with_its_ignore_label(tmp_path):
     folder = tmp_path / "data"
     for number in range(6):
         save(scene(number)[0], folder / f"imagesTr/case_{number:03}_0000.png")
@@ -375,10 +377,6 @@ def test_an_nnunet_folder_is_read_unless_its_channels_are_files(tmp_path):
     (folder / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "pond": 1, "ignore": 2}}))
     truth = three_classes(scene(4)[1])
     np.testing.assert_array_equal(read(folder)[2]["imagesTr/case_004_0000"], np.where(truth == 2, IGNORED, truth))
-    save(scene(0)[0], folder / "imagesTr/case_000_0001.png")
-    for use in (lambda: shoal.inspect(folder, skip_bad=True), lambda: find_images(folder / "imagesTr", print)):
-        with pytest.raises(ShoalError, match=r"case_000_0001\.png is a further channel"):
-            use()
 
 
 @pytest.mark.parametrize(
@@ -393,5 +391,5 @@ def test_an_nnunet_folder_is_read_unless_its_channels_are_files(tmp_path):
 )
 def test_only_masks_are_left_out_of_a_folder_to_predict(tmp_path, folders, predicted):
     paths, said = [save(scene(0)[0], tmp_path / name / "a.png") for name in folders], []
-    assert sorted(image for image, _ in find_images(tmp_path, said.append)) == sorted(paths[:predicted])
+    assert sorted(one.image for one, _ in find_scenes([tmp_path], ["image"], said.append)) == sorted(paths[:predicted])
     assert all(name in said[0] for name in folders[predicted:])

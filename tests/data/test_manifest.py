@@ -53,7 +53,7 @@ def test_a_mask_goes_with_its_image_whichever_way_an_accent_is_written(tmp_path)
 def test_the_subject_column_is_announced_and_can_be_undone(tmp_path, again):
     (tmp_path / "labels.csv").write_text(CLEAN.replace("007", again), encoding="utf-8")
     pairing = find_pairs(tmp_path, None)
-    assert "'patient' is taken as the subject" in pairing.notes[0]
+    assert "'patient' keeps samples together" in pairing.notes[0]
     assert [pair.subject for pair in pairing.files] == ["Zoë", "Zoë"]
     assert [pair.subject for pair in find_pairs(tmp_path, "none").files] == ["", ""]
 

@@ -45,7 +45,7 @@ def model(run):
 
 def predicted(model, image, out, **request):
     model.predict_files([image], out, Progress(), Request(**request))
-    return next(out.iterdir())
+    return next(out.glob("*.[tp][in][fg]"))
 
 
 CONVERTED = {

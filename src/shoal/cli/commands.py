@@ -42,6 +42,10 @@ def _with_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _for_images(name: str, text: str, **more: Any) -> Any:
+    return typer.Option(name, help=text, rich_help_panel="Images", **more)
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"shoal {__version__}")
@@ -98,6 +102,14 @@ def predict(
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, folders, a manifest or a table.")],
     out: Annotated[Path, typer.Option(help="Where the predictions go.", metavar="PATH")],
     top: Annotated[int | None, typer.Option(help="Also list the N likeliest labels.", metavar="N", min=1)] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The probability from which the answer is the positive class.", metavar="P")
+    ] = None,
+    probabilities: Annotated[bool, _for_images("--probabilities", "Also write STEM_probability.tif.")] = False,
+    polygons: Annotated[bool, _for_images("--polygons", "Also write STEM.gpkg.")] = False,
+    min_area: Annotated[
+        float | None, _for_images("--min-area", "Of a polygon, in hectares.", metavar="HA", min=0)
+    ] = None,
     **options: Any,
 ) -> None:
     """Apply a run's model to new inputs."""
@@ -105,18 +117,27 @@ def predict(
     from shoal.tasks.model import Request
 
     given = Options.parse(**options)
-    request = Request(top, given.sheet, given.rate, given.nodata)
+    request = Request(top, given.sheet, given.rate, given.nodata, threshold, probabilities, polygons, min_area)
     with display() as progress:
-        progress.say(api.load(run, given.device).predict_files(inputs, out, progress, request))
+        model = api.load(run, given.device)
+        model.check(request)
+        progress.say(model.predict_files(inputs, out, progress, request))
 
 
 @app.command()
 @_with_options
-def evaluate(run: RunPath, data: Data, **options: Any) -> None:
+def evaluate(
+    run: RunPath,
+    data: Data,
+    out: Annotated[
+        Path | None, typer.Option(help="For the scores, the answers and a report.", metavar="FOLDER")
+    ] = None,
+    **options: Any,
+) -> None:
     """Score a run's model on new labelled data."""
     from shoal import api
 
-    api.evaluate(run, data, **options)
+    api.evaluate(run, data, out=out, **options)
 
 
 @app.command()

@@ -50,7 +50,7 @@ def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing
             class_names(manifest.cells(LABEL_COLUMNS)),
             "label",
             group,
-            lambda name, *rest: Labelled(manifest.locate(name), name, *rest),
+            lambda _, name, *rest: Labelled(manifest.locate(name), name, *rest),
         )
     refuse_group(data, group)
     return _from_folders(data, group, is_sample)

@@ -1,5 +1,6 @@
 """Manifests: tables that list files, with the subject and the split of each."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -78,6 +79,12 @@ class Manifest:
         self._used.add(key)
         return text_of(self._table.iloc[:, self._keys.index(key)]).tolist()
 
+    def columns_like(self, pattern: str, is_fitting: Callable[[str], bool]) -> dict[str, list[str]]:
+        """The cells of the columns that have such a name, and a fitting cell."""
+        named = [(place, key) for place, key in enumerate(self._keys) if re.fullmatch(pattern, key)]
+        keys = [key for place, key in named if any(map(is_fitting, text_of(self._table.iloc[:, place])))]
+        return {key: self.cells([key]) for key in keys}
+
     def locate(self, cell: str) -> Path:
         """Paths are absolute or relative to the manifest, with either kind of slash."""
         path = self.path.parent / cell.replace("\\", "/")
@@ -91,13 +98,13 @@ class Manifest:
     def listing[File](
         self, answers: Sequence[str], called: str, group: str | None, file: Callable[..., File]
     ) -> Listing[File]:
-        """`file(path, answer, subject, split)` for each row that has a path and one of the `answers`."""
+        """`file(number, path, answer, subject, split)` for each row that has a path and one of the `answers`."""
         subjects, notes = self._subjects_of_files(group, answers if called == "label" else None)
         found = Listing[File](notes=notes)
         rows = zip(self.row_numbers, self.cells(PATH_COLUMNS), answers, subjects, self.splits(), strict=True)
         for number, name, answer, subject, split in rows:
             if name and answer:
-                found.files.append(file(name, answer, subject, split))
+                found.files.append(file(number, name, answer, subject, split))
             else:
                 lack = f"{name} has no {called}" if name else "there is no path"
                 found.problems.append(f"{self.path.name}, row {number}: {lack}")
@@ -119,7 +126,11 @@ class Manifest:
             return []
         if group is None:
             unread = () if is_table else (*PATH_COLUMNS, *LABEL_COLUMNS, *MASK_COLUMNS)
-            free = [place for place, key in enumerate(self._keys) if key and key not in ("split", *unread)]
+            free = [
+                place
+                for place, key in enumerate(self._keys)
+                if key and key not in ("split", *unread, *([] if is_table else self._used))
+            ]
 
             def cells(place: int) -> pd.Series:
                 return self._table.iloc[:, free[place]]
@@ -132,7 +143,7 @@ class Manifest:
         return [named, *(place for place in people_columns(names) if place != named)]
 
     def subjects(self, place: int) -> Subjects:
-        note = f"The column {self._keys[place]!r} is taken as the subject (--group names another, or none)."
+        note = f"The column {self._keys[place]!r} keeps samples together in the split (--group names another, or none)."
         names = one_spelling(self.cells([self._keys[place]]))
         blanks = names.count("")
         if names[0] and blanks >= len(names) / 2 and len(set(names)) - 1 == len(names) - blanks > 1:

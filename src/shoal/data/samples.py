@@ -51,6 +51,7 @@ class Samples:
     strata: Sequence[int] | Indices  # each split should get its share of every stratum
     order: NDArray[np.float64] | None = None  # with a time for each sample, the latest are tested on
     called: str = "path"  # what the names are
+    group: str = "subject"  # what users call a subject
     # Equal for exact copies: the input's digest, that XOR the label's, or empty for what may well be equal by chance.
     # Without them, every equal input is a copy.
     copy_keys: Sequence[str] | None = None

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from shoal.data.samples import Indices, Samples
 from shoal.errors import ShoalError, listing
 
+STRANGERS = {"subject": "people or scenes", "group": "scenes"}  # what a split by them tests on
 TEST_PARTS = 5  # a fifth is for testing,
 VALIDATION_PARTS = 5  # and a fifth of the rest for validation
 
@@ -79,9 +80,9 @@ def weaknesses(samples: Samples, split: Split) -> list[str]:
     if len(split.test) == 0:
         notes.append("Every sample is marked for training, so there is no test score.")
     elif not samples.has_subjects:
-        notes.append("No subjects are known, so the score is not tested on new people or scenes.")
+        notes.append(f"No {samples.group}s are known, so the score is not tested on new {STRANGERS[samples.group]}.")
     elif unnamed := samples.subjects.count(""):
-        notes.append(f"{unnamed} sample(s) have no subject. Each is treated as a subject of its own.")
+        notes.append(f"{unnamed} sample(s) have no {samples.group}. Each is treated as one of its own.")
     parts = {
         "test": (split.test, split.seen),
         "validation": (split.folds[0].validation, split.folds[0].train),
@@ -89,7 +90,9 @@ def weaknesses(samples: Samples, split: Split) -> list[str]:
     for name, (held, others) in parts.items() if samples.has_subjects else ():
         shared = sorted(({samples.subjects[i] for i in held} & {samples.subjects[i] for i in others}) - {""})
         if shared:
-            notes.append(f"Your split leaks: these subjects are in both training and {name}: {listing(shared)}.")
+            notes.append(
+                f"Your split leaks: these {samples.group}s are in both training and {name}: {listing(shared)}."
+            )
     if leaked := [samples.names[index] for index in leaked_into_test(samples, split)]:
         what = "copy training ones" + (" or lie on their ground" if samples.footprints else "")
         notes.append(f"Your split leaks: {len(leaked)} test sample(s) {what}: {listing(leaked)}.")

@@ -79,13 +79,16 @@ def subjects_in_paths(
     if group == BY_FOLDER:
         if not any(folders):
             raise ShoalError(f"--group folder needs a folder for each subject, and {source} has none.")
-        return Subjects(one_spelling([own[0] if own else "" for own in folders]), ["Each folder is a subject."])
+        return Subjects(
+            one_spelling([own[0] if own else "" for own in folders]),
+            ["Each folder's samples stay together in the split."],
+        )
     in_folders = one_spelling([next(filter(_PERSON_NAME.fullmatch, own), "") for own in folders])
     paths = ["/".join([*own, PurePosixPath(file).stem]) for own, file in zip(folders, files, strict=True)]
     in_names = one_spelling([found[0] if (found := _PERSON_IN_NAME.search(path)) else "" for path in paths])
     for names, what, fewest in ((in_folders, "folders", 1), (in_names, "names", FEWEST)):
         if sum(map(bool, names)) >= 0.9 * len(names) and len(set(names) - {""}) >= fewest:
-            note = f"The {what}, such as {max(names)!r}, are taken as the subjects (--group none undoes that)."
+            note = f"The {what}, such as {max(names)!r}, keep samples together in the split (--group none undoes that)."
             return Subjects(names, [note])
     outermost = sorted({own[0] for own in folders if own})
     if may_ask and FEWEST <= len(outermost) < sum(map(bool, folders)):

@@ -89,7 +89,8 @@ class DinoV2(nn.Module):
             x = block(x)
             if number % self.blocks_a_stage == 0:
                 taps.append(_normalised(x[:, 1:]))
-        return torch.stack(taps, dim=2).unflatten(1, grid.shape[-2:])
+        tokens: Tensor = torch.stack(taps, dim=2).unflatten(1, grid.shape[-2:])
+        return tokens
 
     def faster(self, bf16: bool) -> DinoV2:
         """A copy whose linear layers are in bf16, for use under autocast; or else, on a CPU, in 8 bits."""

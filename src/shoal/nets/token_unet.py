@@ -85,15 +85,21 @@ class TokenUNet(nn.Module):
             self.merge.insert(0, convolutions(level_width, [(level_width, kernel)]))
         self.coarse, self.head = nn.Conv2d(width, classes, 1), nn.Conv2d(widths[1], classes, 1)
 
-    def forward(self, x: Tensor, tokens: Tensor) -> Tensor:
-        """Standardised pixels and their `TokenEncoder`'s output -> logits (batch, classes, 2^levels rows, ...)"""
+    def forward(self, x: Tensor, tokens: Tensor, kept: Tensor | None = None) -> Tensor:
+        """Standardised pixels and their `TokenEncoder`'s output -> logits (batch, classes, 2^levels rows, ...)
+
+        In training, `kept` is 0 for the (batch, channels) of the tokens that are to be dropped in every stage.
+        """
         x = functional.interpolate(x, size=[CELL * side for side in tokens.shape[1:3]], mode="bilinear")
         skips = []
         for down in self.down:
             skips.append(x := down(x))
         features = tokens[:, :, :, self.stages].flatten(3).permute(0, 3, 1, 2) - self.centre
         if self.training:
-            features = features * functional.dropout(torch.ones_like(features[..., :1, :1]), self.dropout)
+            scales = (
+                torch.ones_like(features[..., 0, 0]) if kept is None else kept.tile(features.shape[1] // kept.shape[1])
+            )
+            features = features * functional.dropout(scales, self.dropout)[..., None, None]
         features = self.project(features)
         x = self.context(features)
         for narrow, merge in zip(self.narrow, self.merge, strict=True):

@@ -79,7 +79,7 @@ def _confusion(axes: Axes, figure: Saved) -> None:
     axes.set_xticks(range(len(classes)), classes, **slanted)  # type: ignore[arg-type]
     axes.set_yticks(range(len(classes)), classes)
     for truth, guess, count in figure["cells"]:
-        text = f"{count:,}" if len(classes) < 4 or count < 1000 else f"{shares[truth, guess]:.0%}"
+        text = f"{count:,}" if counts.max() < 1000 else f"{shares[truth, guess]:.{int(len(classes) < 7)}%}"
         colour = "white" if shares[truth, guess] > 0.55 else "black"
         axes.text(guess, truth, text, ha="center", va="center", color=colour, size=9 if len(classes) < 13 else 6)
 

@@ -10,13 +10,23 @@ import pandas as pd
 from optuna.trial import FrozenTrial, TrialState
 
 from shoal.options import Options, flag
+from shoal.progress import format_number
 from shoal.run.migrations import NO_RECIPE
-from shoal.run.scores import class_table
+from shoal.run.scores import class_table, group_of, signed_percent
 from shoal.targets.figures import Table
 
 MOST_SUBJECTS = 300
 Saved = Mapping[str, Any]
 
+MEANINGS = {
+    "mean_iou": "Each class's overlap of predicted and true area, averaged over the classes; 1 is perfect.",
+    "mean_dice": "Each class's Dice score, a kinder measure of overlap than IoU, averaged; 1 is perfect.",
+    "accuracy": "The share of answers that are right.",
+    "balanced_accuracy": "Each class's share of right answers, averaged, so that a rare class counts as much.",
+    "rmse": "The size of a typical error, in the target's unit. Large errors count most.",
+    "mae": "The mean size of an error, in the target's unit.",
+    "r2": "The share of the target's variation that the model explains; 1 is perfect.",
+}
 FEWEST_TRIALS = 8  # from which anything can be said of a setting
 MOST_TRIALS = 300  # that are listed
 
@@ -30,12 +40,48 @@ def score_tables(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
         rows.sort(key=lambda row: 2.0 if row[1] is None else row[1])
     caption = "On the test set" + (", the weakest first." if is_classes and len(rows) > 12 else ".")
     tables = [Table(f"By {header[0]}", caption, header, rows, bars=1 if is_classes else None)]
-    if subjects := sorted(metrics["subjects"].items(), key=lambda subject: subject[1]):
+    if len(events := metrics.get("events", {})) > 1:
+        tables.append(_events(events, metrics["positive"], group_of(metrics) if metrics["subjects"] else "scene"))
+    elif subjects := sorted(metrics["subjects"].items(), key=lambda subject: subject[1]):
         shown = subjects[:: 1 + len(subjects) // (MOST_SUBJECTS + 1)]
         some = f" {len(shown)} of {len(subjects)} are shown." * (len(shown) < len(subjects))
         caption = f"On the test set, the lowest first.{some}"
-        tables.append(Table("By subject", caption, ["subject", metrics["title"]], shown, bars=1))
+        tables.append(Table(f"By {group_of(metrics)}", caption, [group_of(metrics), metrics["title"]], shown, bars=1))
     return [table.saved() for table in tables]
+
+
+def highlights(metrics: Saved) -> list[dict[str, str]]:
+    """How well the class that is looked for was found, in words for someone who did not train the model."""
+    if not (found := metrics.get("found")):
+        return []
+    name, area = metrics["positive"], "The mapped area, against the true one."
+    if "true_hectares" in found:
+        area = f"{found['predicted_hectares']:,.1f} hectares were mapped, and {found['true_hectares']:,.1f} are true."
+    entries = [
+        (
+            f"IoU of class {name}",
+            format_number(found["iou"]),
+            "How much the mapped and the true area overlap; 1 is perfect.",
+        ),
+        ("Precision", _percent(found["precision"]), "Of what was mapped, this much is right."),
+        ("Recall", _percent(found["recall"]), "Of what is there, this much was found."),
+        ("Error in area", signed_percent(found["area_error"]), area),
+    ]
+    return [{"title": title, "value": value, "meaning": meaning} for title, value, meaning in entries]
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def _events(events: Saved, positive: str, called: str) -> Table:
+    ranked = sorted(events.items(), key=lambda event: 2.0 if event[1]["iou"] is None else event[1]["iou"])
+    rows = [
+        [name, found["iou"], found["precision"], found["recall"], signed_percent(found["area_error"])]
+        for name, found in ranked[:MOST_SUBJECTS]
+    ]
+    caption = f"For the class {positive} on the test set, the weakest first."
+    return Table(f"By {called}", caption, [called, "IoU", "precision", "recall", "area"], rows)
 
 
 def search_figures(plan: Saved, metrics: Saved, trials: Sequence[FrozenTrial], clock: Saved) -> list[dict[str, Any]]:
@@ -89,8 +135,10 @@ def command_of(plan: Saved, metrics: Saved) -> str:
     for name, value in {**plan["options"], **(metrics or plan).get("budget", {})}.items():
         if value is None or value == usual.get(name):
             continue
-        if name in ("bones", "time"):
-            value = PurePath(value).name if name == "bones" else f"{value:g}s"
+        if name in ("bones", "area", "time"):
+            value = f"{value:g}s" if name == "time" else PurePath(value).name
+        if name == "names":
+            value = ",".join(f"{key}={text}" for key, text in value.items())
         values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
         for one in values if isinstance(values, list) else [values]:
             words += [flag(name)] if one is True else [flag(name), str(one)]

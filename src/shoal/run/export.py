@@ -1,9 +1,11 @@
 """Writes a model as one ONNX file, after checking that onnxruntime gives its answers."""
 
+import json
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,10 @@ TOLERANCE = 1e-4  # of a probability, or as a share of the largest amount
 
 
 def export_model(run: Path) -> Path:
-    graph, folder = load_model(run, "cpu").graph(), model_folder(run)
+    model, folder = load_model(run, "cpu"), model_folder(run)
+    graph = model.graph()
+    named = {key: model.spec[key] for key in ("kind", "classes", "class_weights") if key in model.spec}
+    graph = replace(graph, metadata={**named, **graph.metadata, "before": list(graph.before)})
     try:
         content = _converted(graph)
     except Exception as error:  # a backbone of the user's choice may hold an operator that ONNX lacks
@@ -57,6 +62,8 @@ def _converted(graph: Graph) -> bytes:
         for dimension, size in zip(value.type.tensor_type.shape.dim, port.shape, strict=True):
             if isinstance(size, str):
                 dimension.dim_param = size
+    for key, entry in graph.metadata.items():
+        proto.metadata_props.add(key=key, value=json.dumps(entry))
     return bytes(proto.SerializeToString())
 
 

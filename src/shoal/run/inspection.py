@@ -40,7 +40,7 @@ class Inspection:
 
         def size(part: Indices) -> str:
             subjects = {samples.subjects[index] for index in part} - {""}
-            return f"{len(part)} ({len(subjects)} subject(s))" if subjects else str(len(part))
+            return f"{len(part)} ({len(subjects)} {samples.group}(s))" if subjects else str(len(part))
 
         sizes = (
             f"train {size(split.folds[0].train)}, validation {size(split.folds[0].validation)}, test {size(split.test)}"

@@ -24,6 +24,7 @@ def model_spec(spec: dict[str, Any]) -> dict[str, Any]:
         from shoal.data.segmentation.surveys import certain_fills
 
         spec["layout"] = {**spec["layout"], "fills": certain_fills(min(low for low, _ in spec["ranges"]))}
+        spec["positive"] = 1 if len(spec["classes"]) == 2 else None
         spec["members"] = [_on_encoder(member) if "encoder" in member else member for member in spec["members"]]
     if spec["kind"] == "skeleton":
         spec["rates"] = {"undeclared": spec["rate"]}

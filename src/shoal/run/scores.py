@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from shoal.data.samples import Indices
+from shoal.data.split import STRANGERS
 from shoal.errors import listing, unknown
 from shoal.progress import format_number
 from shoal.targets.metrics import Metric, Statistics, clearly_better, interval
 from shoal.tasks.contract import Task
 
-HEADINGS = {"iou": "IoU", "dice": "Dice", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+HEADINGS = {"iou": "IoU", "dice": "Dice", "rmse": "RMSE", "mae": "MAE", "r2": "R2", "area_error": "area error"}
+MOST_EVENTS = 12  # that the terminal lists
 BEATS_TRIVIAL = 0.95  # the confidence that it takes
 
 
@@ -40,6 +42,8 @@ def summarise(
         "titles": {each.name: each.title for each in task.target.metrics},
         "interval": interval(metric, statistics, task.samples.units[tested]) if len(tested) else None,
         "samples": len(tested),
+        "group": task.samples.group,
+        **(task.target.details(statistics, task.samples, tested) if len(tested) else {}),
         "subjects": {name: score for name, score in zip(named.tolist(), by_subject, strict=True) if name},
         "classes": by_class,
         "untested_classes": [name for name, scores in by_class.items() if None in scores.values()],
@@ -91,15 +95,32 @@ def score_lines(metrics: Mapping[str, Any]) -> list[str]:
     table = [[cell if isinstance(cell, str) else format_number(cell) for cell in row] for row in class_table(metrics)]
     width = max(len(row[0]) for row in table)
     lines = [f"  {row[0]:<{width}}" + "".join(f"{cell:>12}" for cell in row[1:]) for row in table]
-    if subjects:
+    if len(events := metrics.get("events", {})) <= MOST_EVENTS and len(events) > 1:
+        lines += [f"{name}: {found_line(found)}" for name, found in events.items()]
+    elif subjects:
         each = [f"{name} {format_number(score)}" for name, score in subjects.items()]
-        lines.append(f"By subject: {listing(each, 12)}")
+        lines.append(f"By {group_of(metrics)}: {listing(each, 12)}")
     if metrics["untested_classes"]:
         lines.append(f"Classes that went untested, and are not in the mean: {listing(metrics['untested_classes'], 20)}")
+    if "found" in metrics:
+        lines.append(f"Class {metrics['positive']}: {found_line(metrics['found'])}")
     lines.append(headline(metrics))
     if (without := metrics["test_without_copies"]) is not None:
         lines.append(f"Without the samples that are not new to the model: {title} {format_number(without)}")
     return lines
+
+
+def found_line(found: Mapping[str, float | None]) -> str:
+    shares = [f"{HEADINGS.get(key, key)} {format_number(found[key])}" for key in ("iou", "precision", "recall")]
+    return ", ".join([*shares, f"area {signed_percent(found['area_error'])}"])
+
+
+def signed_percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:+.0%}"
+
+
+def group_of(metrics: Mapping[str, Any]) -> str:
+    return str(metrics.get("group", "subject"))
 
 
 def search_lines(metrics: Mapping[str, Any]) -> list[str]:
@@ -119,12 +140,12 @@ def warning_lines(metrics: Mapping[str, Any]) -> list[str]:
 
 
 def headline(metrics: Mapping[str, Any]) -> str:
-    bounds, subjects = metrics["interval"], metrics["subjects"]
+    bounds, subjects, group = metrics["interval"], metrics["subjects"], group_of(metrics)
     margin = (
         f"95% interval {format_number(bounds[0])} to {format_number(bounds[1])}"
         if bounds
-        else "too few subjects for an interval"
+        else f"too few {group}s for an interval"
     )
-    whom = f" from {len(subjects)} subject(s)" if subjects else "; not tested on new people or scenes"
+    whom = f" from {len(subjects)} {group}(s)" if subjects else f"; not tested on new {STRANGERS[group]}"
     score = metrics["test"][metrics["metric"]]
     return f"Test {metrics['title']} {format_number(score)} ({margin}) on {metrics['samples']} samples{whom}"

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from shoal.data.samples import Indices
+from shoal.data.samples import Indices, Samples
 from shoal.targets.figures import Figure
 from shoal.targets.metrics import Metric, Predictions, Statistics
 
@@ -31,6 +31,9 @@ class Target(Protocol):
         """The guess that ignores the inputs, and its statistics on the same samples."""
 
     def by_class(self, statistics: Statistics) -> dict[str, dict[str, float | None]]: ...
+
+    def details(self, statistics: Statistics, samples: Samples, tested: Indices) -> dict[str, Any]:
+        """Its own entries in metrics.json."""
 
     def never_predicted(self, statistics: Statistics) -> list[str]:
         """The classes that the test holds, and that are never the answer."""

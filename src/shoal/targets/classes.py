@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from shoal.data.folders import natural_order
 from shoal.data.names import places_among
-from shoal.data.samples import Indices
-from shoal.errors import ShoalError, listing
+from shoal.data.samples import Indices, Samples
+from shoal.errors import ShoalError, listing, unknown
 from shoal.limits import CLASSES, SAMPLES_BY_CLASSES
 from shoal.targets.figures import Figure, class_figures, score_counts
 from shoal.targets.metrics import Metric, Predictions, Statistics, Sums, records
@@ -37,6 +37,21 @@ def confusion_of(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> 
 
 def ratio(part: NDArray[Any], whole: NDArray[Any]) -> Sums:
     return np.asarray(part / np.where(whole > 0, whole, 1))
+
+
+def positive_among(classes: Sequence[str], label: str) -> int:
+    if (number := places_among([label], classes)[0]) < 0:
+        raise unknown("--positive class", label, classes)
+    return number
+
+
+def thresholded(positive: int | None, threshold: float) -> tuple[int, float]:
+    """Checks that this probability can decide for the positive class."""
+    if positive is None:
+        raise ShoalError("--threshold is for the positive class, and this model has none. Fit it with --positive.")
+    if not 0 < threshold < 1:
+        raise ShoalError(f"--threshold {threshold:g} is no probability between 0 and 1. Write it like 0.3.")
+    return positive, threshold
 
 
 def _equal_samples(statistics: Statistics, groups: Indices) -> Sums:
@@ -189,6 +204,9 @@ class Classes:
             name: {"recall": hits / truth if truth else None, "precision": hits / max(predicted, 1), "samples": truth}
             for name, (hits, truth, predicted) in zip(self.classes, columns, strict=True)
         }
+
+    def details(self, statistics: Statistics, samples: Samples, tested: Indices) -> dict[str, Any]:
+        return {}
 
     def never_predicted(self, statistics: Statistics) -> list[str]:
         return [self.classes[number] for number in np.setdiff1d(statistics["truth"], statistics["prediction"])]

@@ -63,6 +63,7 @@ class Timeline(Figure):
 @dataclass(frozen=True)
 class Pictures(Figure):
     pictures: Sequence[tuple[str, str]]  # a caption, and a JPEG in base64
+    legend: Sequence[tuple[str, str]] = ()  # a name, and a colour like #0a78e6
 
 
 def jpeg(pixels: NDArray[np.uint8]) -> str:
@@ -73,13 +74,15 @@ def jpeg(pixels: NDArray[np.uint8]) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def class_figures(classes: Sequence[str], confusion: NDArray[Any], scores: NDArray[Any], unit: str) -> list[Figure]:
+def class_figures(
+    classes: Sequence[str], confusion: NDArray[Any], scores: NDArray[Any], unit: str, positive: int | None = None
+) -> list[Figure]:
     """`confusion` is true by predicted. For two classes, `scores` is their `score_counts`."""
     cells = [[*cell, int(confusion[tuple(cell)])] for cell in np.argwhere(confusion).tolist()]
     caption = f"Test {unit}. Each row is a true class, and its colours are shares of that row."
     figures: list[Figure] = [Confusion("Confusion matrix", caption, list(classes), cells)]
     if len(classes) == 2 and confusion.any(axis=1).all():
-        return figures + _two_classes(classes, confusion, scores, unit)
+        return figures + _two_classes(classes, confusion, scores, unit, positive)
     rows = [[classes[truth], classes[guess], count] for truth, guess, count in most_confused(confusion)]
     if rows and len(classes) > 2:
         figures.append(Table("Most confused", "The commonest mistakes.", ["true", "taken for", unit], rows, bars=2))
@@ -98,9 +101,11 @@ def score_counts(truth: NDArray[Any], chances: NDArray[Any]) -> NDArray[np.intp]
     return np.bincount(2 * bins + truth, minlength=2 * SCORE_BINS).reshape(SCORE_BINS, 2)
 
 
-def _two_classes(classes: Sequence[str], confusion: NDArray[Any], scores: NDArray[Any], unit: str) -> list[Figure]:
-    """The rarer class is the one that is looked for; of two equal ones, the second."""
-    sought = int(confusion[1].sum() <= confusion[0].sum())
+def _two_classes(
+    classes: Sequence[str], confusion: NDArray[Any], scores: NDArray[Any], unit: str, positive: int | None
+) -> list[Figure]:
+    """With no `positive` class, the rarer one is looked for; of two equal ones, the second."""
+    sought = int(confusion[1].sum() <= confusion[0].sum()) if positive is None else positive
     recalls = (confusion.diagonal() / confusion.sum(axis=1)).tolist()
     called = np.vstack([[0, 0], scores[::-1] if sought else scores]).cumsum(axis=0)
     false, true = (called / np.maximum(called[-1], 1)).T[[1 - sought, sought]]

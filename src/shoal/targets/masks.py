@@ -1,9 +1,10 @@
 """A class for every pixel.
 
 An image's statistics are its `hits`, `truth` and `predicted` pixels of each class. A test's also hold, for the report,
-its `confusion` matrix and, for two classes, the counts of their `scores`.
+its true and predicted `hectares`, its `confusion` matrix and, for two classes, the counts of their `scores`.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.data.samples import Indices
+from shoal.data.samples import Indices, Samples
 from shoal.data.segmentation.coding import IGNORED, Labels
 from shoal.targets.classes import BAD_SHARE, confusion_of, ratio
 from shoal.targets.figures import SCORE_BINS, Figure, class_figures, score_counts
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 COUNTS = ("hits", "truth", "predicted")  # a metric's terms are these, as (3, classes)
+_BLOCK = re.compile(r"\[\d+:\d+, \d+:\d+\]$")  # ends the name of a scene's block
 SAMPLED = 400_000  # probabilities that a validation keeps
 MOST_CONFUSED = 40  # classes for which each test image keeps a confusion matrix
 
@@ -73,6 +75,7 @@ class Masks:
 
     classes: Sequence[str]
     pixels: NDArray[np.intp]  # (samples, classes)
+    positive: int | None = None  # the class that is looked for
 
     @staticmethod
     def loss(logits: Tensor, labels: Tensor, dice_weight: float) -> Tensor:
@@ -96,6 +99,8 @@ class Masks:
         """Of images of which nothing has been counted yet."""
         count = len(self.classes)
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(COUNTS, (count,))
+        if for_test:
+            shapes["hectares"] = (2, count)
         if for_test and count <= MOST_CONFUSED:
             shapes["confusion"] = (count, count)
         if for_test and count == 2:
@@ -156,11 +161,43 @@ class Masks:
         return "the commonest class everywhere", guessed
 
     def by_class(self, statistics: Statistics) -> dict[str, dict[str, float | None]]:
-        sums, pixels = counts_of(statistics).sum(axis=0), statistics["truth"].sum(axis=0)
-        columns = zip(self.classes, iou(sums).tolist(), dice(sums).tolist(), pixels.tolist(), strict=True)
+        sums, scores = counts_of(statistics).sum(axis=0), {}
+        for number, (name, twice, count) in enumerate(zip(self.classes, dice(sums).tolist(), sums[1], strict=True)):
+            found = self._found(statistics, number)
+            shares = {
+                "iou": found["iou"],
+                "dice": twice,
+                "precision": found["precision"] or 0.0,
+                "recall": found["recall"],
+            }
+            scores[name] = {key: share if count else None for key, share in shares.items()} | {"pixels": int(count)}
+        return scores
+
+    def details(self, statistics: Statistics, samples: Samples, tested: Indices) -> dict[str, Any]:
+        """How well the positive class is found: in all, and in each group, or else in each scene."""
+        if self.positive is None:
+            return {}
+        events = np.array([samples.subjects[index] or _BLOCK.sub("", samples.names[index]) for index in tested])
+        order = events.argsort(kind="stable")
+        names, starts = np.unique(events[order], return_index=True)
+        parts = zip(names.tolist(), np.split(statistics[order], starts[1:]), strict=True)
         return {
-            name: {"iou": overlap if count else None, "dice": twice if count else None, "pixels": int(count)}
-            for name, overlap, twice, count in columns
+            "positive": self.classes[self.positive],
+            "found": self._found(statistics, self.positive),
+            "events": {name: self._found(part, self.positive) for name, part in parts},
+        }
+
+    @staticmethod
+    def _found(statistics: Statistics, number: int) -> dict[str, float | None]:
+        hits, truth, predicted = counts_of(statistics)[..., number].sum(axis=0).tolist()
+        is_on_map = "hectares" in (statistics.dtype.names or ()) and statistics["hectares"].any(axis=(1, 2)).all()
+        areas = statistics["hectares"][..., number].sum(axis=0).tolist() if is_on_map else [truth, predicted]
+        return {
+            "iou": hits / (truth + predicted - hits) if truth or predicted else None,
+            "precision": hits / predicted if predicted else None,
+            "recall": hits / truth if truth else None,
+            "area_error": areas[1] / areas[0] - 1 if truth else None,
+            **(dict(zip(("true_hectares", "predicted_hectares"), areas, strict=True)) if is_on_map else {}),
         }
 
     def never_predicted(self, statistics: Statistics) -> list[str]:
@@ -170,13 +207,16 @@ class Masks:
     def columns(self, statistics: Statistics) -> dict[str, list[Any]]:
         overlaps = np.ma.masked_where(statistics["truth"] == 0, iou(counts_of(statistics))).T.tolist()
         scores = {f"iou {name}": column for name, column in zip(self.classes, overlaps, strict=True)}
+        if self.positive is not None:
+            found = [self._found(statistics[row : row + 1], self.positive) for row in range(len(statistics))]
+            scores |= {key: [one[key] for one in found] for key in ("precision", "recall", "area_error")}
         return {"pixels": statistics["truth"].sum(axis=1).astype(int).tolist(), **scores}
 
     def figures(self, statistics: Statistics) -> list[Figure]:
         if len(self.classes) > MOST_CONFUSED:
             return []
         scores = statistics["scores"].sum(axis=0) if len(self.classes) == 2 else np.zeros(0)
-        return class_figures(self.classes, statistics["confusion"].sum(axis=0), scores, "pixels")
+        return class_figures(self.classes, statistics["confusion"].sum(axis=0), scores, "pixels", self.positive)
 
     def spec(self, trained_on: Indices) -> dict[str, Any]:
-        return {"classes": list(self.classes)}
+        return {"classes": list(self.classes), "positive": self.positive}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.data.samples import Indices
+from shoal.data.samples import Indices, Samples
 from shoal.data.table.numbers import Numbers
 from shoal.errors import listing
 from shoal.targets.figures import Figure, Plot
@@ -130,6 +130,9 @@ class Regression:
             name: dict(zip(("rmse", "mae", "r2"), row, strict=True))
             for name, row in zip(self.classes, scores, strict=True)
         }
+
+    def details(self, statistics: Statistics, samples: Samples, tested: Indices) -> dict[str, Any]:
+        return {}
 
     def never_predicted(self, statistics: Statistics) -> list[str]:
         return []

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from shoal.data.folders import walk_samples
-from shoal.data.manifest import LABEL_COLUMNS, PATH_COLUMNS, Manifest, manifest_of
+from shoal.data.manifest import LABEL_COLUMNS, PATH_COLUMNS, Manifest, lists_files, manifest_of
 from shoal.errors import ShoalError, listing, unknown
 from shoal.options import DECLARED, Options, flag
 from shoal.tasks.contract import Data, Kind
@@ -22,12 +22,12 @@ def kind_named(name: str) -> Kind:
 
 
 def kind_of(data: Data, options: Options) -> str:
-    """The named kind, or else the first that recognises the data. Only a table has a target."""
+    """The named kind, or else the first that recognises the data."""
     if not isinstance(data, Path):
         return "table"
     if not data.exists():
         raise ShoalError(f"{data} does not exist.")
-    name = options.kind or ("table" if options.target and manifest_of(data) else None)
+    name = options.kind or ("table" if options.target and manifest_of(data) and not _lists_samples(data) else None)
     if name:
         return name
     for candidate in sorted(KINDS, key=lambda kind: kind != "table"):  # or each would read a large table in turn
@@ -44,6 +44,16 @@ def unused_options(kind: str, options: Options) -> list[str]:
         for name, option in DECLARED.items()
         if option.kind not in (None, kind) and getattr(options, name) != getattr(Options(), name)
     ]
+
+
+def _lists_samples(data: Path) -> bool:
+    """A table may have a column of file names too, but then those files are not at hand."""
+    path = manifest_of(data)
+    if path is None or not lists_files(path):
+        return False
+    manifest = Manifest(path)
+    is_there = any(cell and manifest.locate(cell).exists() for cell in manifest.cells(PATH_COLUMNS)[:20])
+    return is_there and kind_named("segmentation").recognises(data)
 
 
 def _what_is_there(data: Path) -> str:

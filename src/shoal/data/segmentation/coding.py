@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal.data.names import class_names, places_among
 from shoal.data.segmentation.masks import (
     COLOUR,
     TRANSPARENT,
@@ -16,10 +17,12 @@ from shoal.data.segmentation.masks import (
     combined,
     key_name,
     key_of_colour,
+    parse_key,
     recoded,
     runs,
+    voc_colour,
 )
-from shoal.data.segmentation.pairs import Pair
+from shoal.data.segmentation.pair import Pair
 from shoal.errors import ShoalError, listing
 from shoal.limits import MASK_CLASSES
 
@@ -31,7 +34,6 @@ SOLID_SHARE = 0.3  # of a value's pixels that lie inside patches of it, if it is
 SAME_COLOUR = 0.2  # of the distance from the darkest class to the brightest
 Recoding = dict[int, int]  # from one mask's own keys to the set's; the others stay
 
-BACKGROUND = "_background_"  # labelme's
 VOC_VOID = key_of_colour(224, 224, 192)
 
 
@@ -235,15 +237,18 @@ class Recoder:
         """Masks that each come with a list of names number their classes anew."""
         names = {name for pair in self.pairs for name in pair.class_names}
         if not names or (self.known and not self.known.class_names):
+            self.class_names = {key: name for pair in self.pairs[:1] for key, name in pair.legend.items()}
             return
-        keys = {name: key for key, name in enumerate(sorted(names, key=lambda name: (name != BACKGROUND, name)))}
+        names = set(class_names(sorted(names)))
+        keys = {name: key for key, name in enumerate(sorted(names, key=lambda name: (not _is_background(name), name)))}
         if self.known:
             keys = dict(zip(self.known.class_names, self.known.keys, strict=True))
         for row, pair in enumerate(self.pairs):
             self._apply(row, {key: _key_named(pair, index, keys) for key, index in self._indices(row).items()})
             self.censuses[row] = replace(self.censuses[row], palette={})
         self.class_names = {key: name for name, key in keys.items()}
-        self.colours = {key: _voc_colour(key) for key in keys.values()}
+        if not any(pair.drawing for pair in self.pairs):
+            self.colours = {key: voc_colour(key) for key in keys.values()}
 
     def _match_colour_tables(self) -> None:
         """A table's indices are the classes if they mean the same everywhere. Otherwise its colours are."""
@@ -328,16 +333,29 @@ def background_question(names: Sequence[str], what: str, value: int) -> ShoalErr
     )
 
 
+def named(coding: Coding, given: Mapping[str, str]) -> Coding:
+    """With the names of --names, by the classes' values."""
+    names = dict(zip(coding.keys, coding.names, strict=True))
+    for value, name in given.items():
+        if (key := parse_key(value, "--names")) not in names:
+            values = [key_name(key, coding.coloured) for key in coding.keys]
+            raise ShoalError(f"--names: no class has the value {value}. The masks' values are {listing(values, 20)}.")
+        names[key] = name
+    if len(set(names.values())) < len(names):
+        raise ShoalError(f"--names gives two classes one name: {listing(list(names.values()), 20)}.")
+    return replace(coding, class_names=list(names.values())) if given else coding
+
+
+def _is_background(name: str) -> bool:
+    return name.strip("_") == "background"
+
+
 def _key_named(pair: Pair, index: int, keys: Mapping[str, int]) -> int:
+    if index == 0 and (not pair.class_names or _is_background(pair.class_names[0])):
+        return 0
     if index >= len(pair.class_names):
-        raise ShoalError(f"{pair.mask_name} holds the value {index}, which label_names.txt does not name. Add it.")
+        raise ShoalError(f"{pair.mask_name} holds the value {index}, where the other labels have names. Name it.")
     name = pair.class_names[index]
-    if name not in keys:
+    if (place := places_among([name], list(keys))[0]) < 0:
         raise ShoalError(f"{pair.mask_name} holds {name!r}, but the model's classes are {listing(list(keys), 20)}.")
-    return keys[name]
-
-
-def _voc_colour(index: int) -> int:
-    """PASCAL VOC's, which labelme uses: the index's bits are dealt out to the three colours, highest bit first."""
-    channels = [sum((index >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(3)) for channel in range(3)]
-    return key_of_colour(*channels)
+    return list(keys.values())[place]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,20 +21,24 @@ from shoal.data.segmentation.coding import (
     Recoder,
     hidden_values,
     infer_coding,
+    named,
     refuse_hidden_background,
 )
+from shoal.data.segmentation.labels import completed
 from shoal.data.segmentation.layout import Layout, Ranges, choose_layout
 from shoal.data.segmentation.masks import parse_key, read_keys
-from shoal.data.segmentation.pairs import Pair, find_pairs
+from shoal.data.segmentation.pair import Pair
+from shoal.data.segmentation.pairs import find_pairs
+from shoal.data.segmentation.provenance import footprints_of, image_signatures
 from shoal.data.segmentation.rasters import Raster, Window
-from shoal.data.segmentation.scan import Decoder, Item, Look, look_at
-from shoal.data.segmentation.sources import footprints_of, image_signatures
+from shoal.data.segmentation.scan import Decoder, Glance, Item, Look, look_at
 from shoal.data.segmentation.surveys import in_other_units, refuse_unknown_fills
 from shoal.errors import BadFile, ShoalError, listing, or_problem
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.threads import on_all_cores
 
+GROUP = "group"  # of images that stay together, which may show an event, a place or a specimen
 DECODING_PASSES = 3.0  # of the time that checking takes, that checking and decoding do
 
 
@@ -79,6 +83,7 @@ class ImageSet:
             copy_keys=[item.digests[0] if kept else "" for item, kept in zip(self.items, has_features, strict=True)],
             signatures=signatures,
             footprints=self.footprints,
+            group=GROUP,
         )
 
     def truth(self, index: int, mask: Raster, window: Window) -> Labels:
@@ -96,11 +101,14 @@ def read_images(
 ) -> ImageSet:
     """With no `cache` folder, everything is checked and nothing is kept. `known` comes from a model."""
     progress.show("reading", str(data))
-    pairing = find_pairs(data, options.group)
+    sources = known.layout.source_names if known else []
+    pairing = find_pairs(data, options.group, sources if len(sources) > 1 else ())
     if not pairing.files:
         found = "".join(f"\n  {problem}" for problem in pairing.problems[:10])
         raise ShoalError(f"No image in {data} has a mask. Put them in images/ and masks/ under the same names.{found}")
-    pairs = pairing.files
+    pairing = completed(pairing, options, sources)
+    if not (pairs := pairing.files):
+        refuse_or_note(pairing.problems, skip_bad=False)
     digests = list(progress.paced(on_all_cores(_digests, pairs), len(pairs), "images", passes=DECODING_PASSES))
     described = (
         ascii([pair.image.name, pair.subject, pair.split, *own, *pair.class_names])
@@ -108,7 +116,7 @@ def read_images(
     )
     fingerprint = hashlib.sha256("".join(described).encode()).hexdigest()
     scan = _Scan(pairs, [image for image, _ in digests], options, progress, list(pairing.problems), known)
-    key = [fingerprint, pairing.problems, options.lasting()]
+    key = [fingerprint, list(pairs[0].scene.files), ascii(pairs[0].legend), pairing.problems, options.lasting()]
     index = remembered(cache, key, lambda writer: scan.run(writer, may_cut))
     return ImageSet(
         data,
@@ -147,6 +155,7 @@ class _Scan:
         recodings = dict(zip(looks, recoder.recodings, strict=True))
         coding, notes = infer_coding(recoder.censuses, recoder.ignored, recoder.known)
         coding, notes = recoder.described(coding), [*recoder.notes, *notes, *left_out]
+        coding = coding if known else named(coding, self.options.names)
         in_blocks = may_cut and self._has_few_scenes(
             {row: look for row, look in looks.items() if look.pair.split != "test"}
         )
@@ -176,7 +185,7 @@ class _Scan:
             "layout": asdict(layout),
             "coding": asdict(coding),
             "keep_no_data": keep_no_data,
-            "no_data": _no_data(layout, list(looks.values())),
+            "no_data": _no_data(layout, [one for look in looks.values() for one in look.sources.values()]),
             "items": [asdict(item) for item in items],
             "rows": rows,
             "frames": footprints.frames,
@@ -189,6 +198,11 @@ class _Scan:
         """Of the sound pairs whose masks are truth, and a note on those whose masks are not."""
         nodata = self.options.nodata
         looks = self._each(lambda row: look_at(self.pairs[row], keep_no_data, nodata), rows, DECODING_PASSES)
+        placed = {look.pair.mask for look in looks.values() if not look.is_blank}
+        for row, (drawing, look) in {row: (look.pair.drawing, look) for row, look in looks.items()}.items():
+            if drawing and drawing.crs and drawing.shapes and look.pair.mask not in placed:
+                self.problems.append(f"{look.pair.mask_name}: no polygon lies on {look.pair.image_name}. Check the CRS")
+                del looks[row]
         predicted = [looks.pop(row).pair.mask_name for row in list(looks) if looks[row].is_prediction]
         own_work = f"{len(predicted)} mask(s) are Shoal's own predictions, which nobody has corrected, and so no truth"
         if not looks:
@@ -212,18 +226,29 @@ class _Scan:
         return recoder
 
     def _layout(self, looks: Mapping[int, Look], in_blocks: bool) -> Layout:
-        if self.options.nodata is None:
-            refuse_unknown_fills({look.pair.image_name: look.survey for look in looks.values()})
-        headers, surveys = [look.header for look in looks.values()], [look.survey for look in looks.values()]
-        alpha_is_data = all(header.alpha for header in headers) and any(look.graded_alpha for look in looks.values())
-        return choose_layout(headers, surveys, alpha_is_data, not (in_blocks or self.options.tile))
+        def of_source(source: str) -> Layout:
+            glances = [look.sources[source] for look in looks.values()]
+            if self.options.nodata is None:
+                refuse_unknown_fills({one.header.name: one.survey for one in glances})
+            headers, surveys, graded = zip(*glances, strict=True)
+            alpha_is_data = all(header.alpha for header in headers) and any(graded)
+            layout = choose_layout(headers, surveys, alpha_is_data, not (in_blocks or self.options.tile))
+            return replace(layout, source=source)
+
+        first, *others = map(of_source, self.pairs[0].scene.files)
+        unscaled = (replace(other, photo_sides=None, pixel_size=None) for other in others)  # they follow the first
+        return replace(first, further={other.source: asdict(other) for other in unscaled})
 
     def _in_one_unit(self, looks: Mapping[int, Look]) -> list[int]:
         """The rows but for those in other units that no file declares, which become problems."""
-        bare = [row for row in looks if not any(band.is_scaled or band.unit for band in looks[row].header.bands)]
-        strange = in_other_units({row: looks[row].survey for row in bare})
-        self.problems += [f"{self.pairs[row].image_name}: {problem}" for row, problem in strange.items()]
-        return [row for row in looks if row not in strange]
+        left_out: set[int] = set()
+        for source in self.pairs[0].scene.files:
+            glances = {row: look.sources[source] for row, look in looks.items()}
+            bare = [row for row, one in glances.items() if not any(b.is_scaled or b.unit for b in one.header.bands)]
+            strange = in_other_units({row: glances[row].survey for row in bare})
+            self.problems += [f"{glances[row].header.name}: {problem}" for row, problem in strange.items()]
+            left_out |= strange.keys()
+        return [row for row in looks if row not in left_out]
 
     def _has_few_scenes(self, looks: Mapping[int, Look]) -> bool:
         """Many dates of one footprint, or chips that mostly overlap, are few scenes too."""
@@ -256,9 +281,9 @@ def _is_resampled(layout: Layout, look: Look) -> bool:
     return layout.pixel_size is not None and layout.reduction(look.header) != 1
 
 
-def _no_data(layout: Layout, looks: Sequence[Look]) -> list[str]:
-    found = [f"{look.header.no_data:.10g} (declared)" for look in looks if look.header.no_data is not None]
-    seen = {fill for look in looks for fill in look.survey.usual_fills}
+def _no_data(layout: Layout, glances: Sequence[Glance]) -> list[str]:
+    found = [f"{one.header.no_data:.10g} (declared)" for one in glances if one.header.no_data is not None]
+    seen = {fill for one in glances for fill in one.survey.usual_fills}
     found += [f"{fill:.10g} (not declared)" for fill in layout.fills if fill in seen]
     if layout.nodata is not None:
         found.append(f"{layout.nodata:.10g} (--nodata)")
@@ -266,7 +291,9 @@ def _no_data(layout: Layout, looks: Sequence[Look]) -> list[str]:
 
 
 def _digests(pair: Pair) -> tuple[str, str]:
-    return digest_of(pair.image), digest_of(pair.mask)
+    return "".join(map(digest_of, pair.scene.files.values())), pair.drawing.digest if pair.drawing else digest_of(
+        pair.mask
+    )
 
 
 def _name(pair: Pair, item: Item) -> str:

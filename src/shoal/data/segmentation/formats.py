@@ -53,7 +53,7 @@ def open_raster(path: Path, name: str | None = None) -> Iterator[Raster]:
     name = name or str(path)
     with ExitStack() as stack:
         with decoding(name):
-            if driver := _driver_for(_start_of(path)):
+            if driver := _driver_for(start_of(path)):
                 raster: Raster = GdalRaster(stack.enter_context(_gdal_dataset(path, driver)), path, name)
             else:
                 image = stack.enter_context(Image.open(path, formats=PICTURE_FORMATS))
@@ -92,7 +92,7 @@ def _place_beside(path: Path, driver: str) -> Place | None:
         return place_of(dataset, path)
 
 
-def _start_of(path: Path) -> bytes:
+def start_of(path: Path) -> bytes:
     if not S_ISREG(path.stat().st_mode):
         raise ValueError("it is a folder or a device")
     with path.open("rb") as file:
@@ -102,7 +102,7 @@ def _start_of(path: Path) -> bytes:
 def _check_sidecars(path: Path) -> None:
     """GDAL opens these with any driver, so a virtual raster among them could name a remote source."""
     for sidecar in (Path(f"{path}.{suffix}") for suffix in ("msk", "MSK", "ovr", "OVR")):
-        if sidecar.exists() and not _start_of(sidecar).startswith(_TIFF_STARTS):
+        if sidecar.exists() and not start_of(sidecar).startswith(_TIFF_STARTS):
             raise ValueError(f"{sidecar.name} beside it is no TIFF; delete that")
 
 

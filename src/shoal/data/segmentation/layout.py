@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise, starmap
 from math import log, sqrt
 from statistics import median, median_low
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from shoal.data.segmentation.alignment import aligned, check_alignment
 from shoal.data.segmentation.rasters import (
     PRIMARIES,
     RGB,
@@ -25,9 +27,11 @@ from shoal.data.segmentation.rasters import (
     are_numbered,
     crs_name,
     is_number,
+    on_one_grid,
     unit_factor,
     without_data,
 )
+from shoal.data.segmentation.scenes import MAIN
 from shoal.data.segmentation.surveys import Survey, certain_fills, fill_question, lies_far_out, survey_of
 from shoal.errors import BadFile, listing
 
@@ -65,6 +69,33 @@ class Layout:
     crs: Sequence[str] = ()
     nodata: float | None = None  # the user's --nodata
     fills: Sequence[float] = ()  # values that can only mean no data
+    source: str = MAIN  # the name of the one that all this describes, and whose grid a mask has
+    further: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the other sources' layouts, by name
+
+    @cached_property
+    def others(self) -> dict[str, Layout]:
+        return {name: Layout(**fields).with_nodata(self.nodata) for name, fields in self.further.items()}
+
+    @property
+    def source_names(self) -> list[str]:
+        return [self.source, *self.further]
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Where each source's bands lie among those that `read` gives."""
+        ends = accumulate((layout.bands for layout in (self, *self.others.values())), initial=0)
+        return dict(zip(self.source_names, starmap(slice, pairwise(ends)), strict=True))
+
+    @cached_property
+    def all_bands(self) -> list[Band]:
+        """Of every source, and named after it if there are several."""
+        if not self.further:
+            return self.wanted
+        return [
+            band._replace(name=f"{source} {band.name or number}" if layout.bands > 1 else source)
+            for source, layout in {self.source: self, **self.others}.items()
+            for number, band in enumerate(layout.wanted, start=1)
+        ]
 
     def with_nodata(self, nodata: float | None) -> Layout:
         return self if nodata is None else replace(self, nodata=nodata)
@@ -111,6 +142,10 @@ class Layout:
     def check(self, raster: Raster, ranges: Ranges | None) -> None:
         """Refuses what can't be converted and, given the training `ranges`, what may be an undeclared fill."""
         self.reduction(raster.header)
+        for name, layout in self.others.items():
+            check_alignment(raster.others[name].header, raster.header)
+            layout.check(raster.others[name], ranges and ranges[self.spans[name]])
+        ranges = ranges and ranges[: self.bands]
         conversion = self.conversion(raster)
         outlier = survey_of(raster, self.nodata).outlier if ranges else None
         if ranges and outlier is not None:
@@ -120,10 +155,26 @@ class Layout:
 
     def stored_dtype(self, raster: Raster) -> str:
         """The file's own type if `read` can keep it; otherwise float32."""
-        return self._stored_dtype(raster.header, self.conversion(raster))
+        dtypes = {self._stored_dtype(raster.header, self.conversion(raster))}
+        for name, layout in self.others.items():
+            other = raster.others[name]
+            dtypes.add(layout.stored_dtype(other) if on_one_grid(other.header, raster.header) else "float32")
+        return dtypes.pop() if len(dtypes) == 1 else "float32"
 
     def read(self, raster: Raster, window: Window) -> Pixels:
-        """(height, width, bands), with NaN in every band of a pixel that has no data."""
+        """(height, width, bands), with NaN in every band of a pixel that has no data in some source."""
+        parts = [self._read_own(raster, window)]
+        for name, layout in self.others.items():
+            other = raster.others[name]
+            parts.append(aligned(partial(layout.read, other), layout.bands, other.header, raster.header, window))
+        if len(parts) == 1:
+            return parts[0]
+        pixels = np.concatenate(parts, axis=-1, dtype=self.stored_dtype(raster))
+        if holes := [np.isnan(part[..., 0]) for part in parts if part.dtype.kind == "f"]:
+            pixels[np.any(holes, axis=0)] = np.nan
+        return pixels
+
+    def _read_own(self, raster: Raster, window: Window) -> Pixels:
         header, conversion = raster.header, self.conversion(raster)
         shown = self._shown(header, raster.read(window))
         values = shown if conversion.order == list(range(shown.shape[-1])) else shown[..., conversion.order]

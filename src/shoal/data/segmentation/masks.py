@@ -108,11 +108,17 @@ def key_name(key: int, coloured: bool) -> str:
     return str(key)
 
 
-def parse_key(text: str) -> int:
+def parse_key(text: str, option: str = "--ignore") -> int:
     """The key for "255", "#9b9b9b" or "155,155,155"."""
     try:
         if text.startswith("#"):
             return key_of_colour(*bytes.fromhex(text[1:]))
         return key_of_colour(*map(int, text.split(","))) if "," in text else max(UNLABELLED, int(text))
     except ValueError, TypeError:
-        raise ShoalError(f"--ignore {text!r} is not a mask value. Write it like 255 or '#9B9B9B'.") from None
+        raise ShoalError(f"{option} {text!r} is not a mask value. Write it like 255 or '#9B9B9B'.") from None
+
+
+def voc_colour(index: int) -> int:
+    """PASCAL VOC's, which labelme uses: the index's bits are dealt out to the three colours, highest bit first."""
+    channels = [sum((index >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(3)) for channel in range(3)]
+    return key_of_colour(*channels)

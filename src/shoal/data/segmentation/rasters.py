@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from math import hypot, sqrt
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ _LENGTHS = {  # in metres
 Place = dict[str, Any]  # the arguments that rasterio writes it with
 
 EARTH_RADIUS = 6_378_137.0  # metres
+GRID_TOLERANCE = 0.05  # pixels
+OUTLINE_POINTS = 9  # a side
 LONGEST_PRJ = 100_000  # bytes
 STRIP_PIXELS = 2**21
 GLIMPSE_SIDE = 64
@@ -203,9 +206,53 @@ class Header:
     def pixel_size(self) -> PixelSize | None:
         return pixel_size_of(self.place)
 
+    @property
+    def crs(self) -> Any:
+        return (self.place or {}).get("crs")
+
+    @property
+    def is_on_map(self) -> bool:
+        return bool(self.crs and self.pixel_size)
+
+    def transform_of(self, window: Window) -> Any:
+        """From a window's columns and rows to the map."""
+        transform = (self.place or {})["transform"]
+        return transform @ transform.translation(window.left, window.top)
+
+    def outline(self, window: Window, crs: Any) -> NDArray[np.float64]:
+        """(points, 2): all over a window, in another CRS, as far as that reaches."""
+        columns, rows = np.meshgrid(*(np.linspace(0, size, OUTLINE_POINTS) for size in (window.width, window.height)))
+        points = reprojected(
+            np.column_stack(self.transform_of(window) @ (columns.ravel(), rows.ravel())), self.crs, crs
+        )
+        return np.asarray(points[np.isfinite(points).all(axis=1)])
+
+
+def reprojected(points: NDArray[np.float64], crs: Any, wanted: Any) -> NDArray[np.float64]:
+    """(points, 2), with NaN if one system can't be turned into the other there."""
+    import rasterio.warp
+
+    if crs == wanted or len(points) == 0:
+        return points
+    with suppress(Exception), rasterio.Env():  # GDAL's error classes are private
+        return np.column_stack(rasterio.warp.transform(crs, wanted, *points.T))
+    return np.full_like(points, np.nan)
+
+
+def on_one_grid(first: Header, second: Header) -> bool:
+    """Images of one size are, unless both say where they lie and disagree."""
+    if first.whole != second.whole or not (first.pixel_size and second.pixel_size):
+        return first.whole == second.whole
+    corners = np.array([0, first.width, 0]), np.array([0, 0, first.height])
+    moved = ~first.transform_of(first.whole) @ second.transform_of(second.whole) @ corners
+    is_same_map = not (first.crs and second.crs) or same_crs(first.crs, second.crs)
+    return is_same_map and bool(np.abs(np.subtract(moved, corners)).max() <= GRID_TOLERANCE)
+
 
 class Raster:
     """An image in memory. The readers of files have the same interface."""
+
+    others: Mapping[str, Raster] = MappingProxyType({})  # its scene's further sources
 
     def __init__(self, pixels: Pixels) -> None:
         self._pixels = pixels

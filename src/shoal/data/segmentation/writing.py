@@ -1,9 +1,13 @@
-"""Writes class numbers as a mask in the user's own coding: a PNG, or a GeoTIFF for an image on the map."""
+"""Writes class numbers as a mask in the user's own coding: a PNG, or a Cloud Optimized GeoTIFF for a map."""
 
 import hashlib
 from collections.abc import Iterable
+from colorsys import hsv_to_rgb
+from contextlib import ExitStack, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +15,14 @@ from PIL import Image, PngImagePlugin
 
 from shoal.data.segmentation.coding import IGNORED, Coding, Labels
 from shoal.data.segmentation.formats import open_raster
-from shoal.data.segmentation.masks import COLOUR, colours_of, key_of_colour
+from shoal.data.segmentation.masks import COLOUR, colours_of, key_name, key_of_colour
 from shoal.data.segmentation.rasters import Header, Raster, Window
 from shoal.errors import BadFile, ShoalError
-from shoal.files import replacing
+from shoal.files import replacing, write_bytes
 
 SIGNATURE = "Shoal prediction"
+PALE = (240, 237, 228)
+DISTINCT = "0a78e6 f58231 3cb44b 911eb4 42d4f4 9a6324 bfef45 000075 fabed4 469990 800000 dcbeff 808000 aaffc3"
 
 
 def suffix_for(header: Header) -> str:
@@ -65,6 +71,39 @@ def write_mask(path: Path, strips: Iterable[tuple[Window, Labels]], header: Head
         if path.exists() and not is_prediction(path):
             raise ShoalError(f"{path} was saved by someone else while its mask was predicted, and is kept.")
         Path(f"{path}.ovr").unlink(missing_ok=True)  # a GIS's overviews of the mask that is replaced
+    if header.place and coding.class_names and value_table(coding).dtype == np.uint8 and not coding.coloured:
+        _write_names(path, coding)
+
+
+def class_colours(coding: Coding) -> list[tuple[int, ...]]:
+    """The masks' own; or else ones that are easy to tell apart, with a pale one for the value 0."""
+    if coding.coloured or coding.colours:
+        return list(map(tuple, colours_of(np.array(coding.colours or coding.keys)).tolist()))
+    hues = (hsv_to_rgb(0.618 * turn % 1, 0.9 - 0.2 * (turn % 3), 0.95 - 0.3 * (turn % 2)) for turn in count())
+    colours = chain(map(bytes.fromhex, DISTINCT.split()), ([round(255 * part) for part in hue] for hue in hues))
+    return [tuple(next(colours)) if key else PALE for key in coding.keys]
+
+
+def new_geotiff(path: Path, header: Header, bands: int, dtype: Any, no_data: float | None) -> Any:
+    """On the header's grid, open for writing."""
+    import rasterio
+
+    shape = {"height": header.height, "width": header.width, "count": bands, "dtype": dtype, "nodata": no_data}
+    storage = {"compress": "deflate", "zlevel": 1, "tiled": True, "bigtiff": "if_safer", "num_threads": "all_cpus"}
+    return rasterio.open(path.absolute(), "w", driver="GTiff", **shape, **storage, **(header.place or {}))
+
+
+def overview_factors(header: Header, first: int) -> list[int]:
+    return [2**power for power in range(20) if first <= 2**power < max(header.height, header.width) / 256]
+
+
+def _write_names(path: Path, coding: Coding) -> None:
+    """A TIFF has no place for them. GDAL, and so QGIS, looks in this file."""
+    dataset, names = ElementTree.Element("PAMDataset"), dict(zip(coding.keys, coding.names, strict=True))
+    categories = ElementTree.SubElement(ElementTree.SubElement(dataset, "PAMRasterBand", band="1"), "CategoryNames")
+    for value in range(max(names) + 1):
+        ElementTree.SubElement(categories, "Category").text = names.get(value, "")
+    write_bytes(Path(f"{path}.aux.xml"), ElementTree.tostring(dataset, "utf-8"), durable=False)
 
 
 def _signature(digest: str) -> str:
@@ -114,33 +153,27 @@ def _write_png(path: Path, strips: Iterable[tuple[Window, Labels]], header: Head
 
 
 def _write_geotiff(path: Path, strips: Iterable[tuple[Window, Labels]], header: Header, coding: Coding) -> None:
-    import rasterio
+    import rasterio.shutil
 
     table = value_table(coding).reshape(IGNORED + 1, -1)
-    profile = {"height": header.height, "width": header.width, "count": table.shape[1], "dtype": table.dtype}
     no_data = None if coding.coloured else int(table[IGNORED, 0])  # one value can't name a colour
-    digest = hashlib.sha256()
-    with (
-        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
-        rasterio.open(
-            path.absolute(),
-            "w",
-            driver="GTiff",
-            compress="deflate",
-            zlevel=3,
-            tiled=True,
-            bigtiff="if_safer",
-            nodata=no_data,
-            **profile,
-            **(header.place or {}),
-        ) as dataset,
-    ):
-        if coding.colours:
-            dataset.write_colormap(1, _colour_table(coding))
-        for window, labels in strips:
-            values = table[labels]
-            digest.update(values.data)
-            dataset.write(np.moveaxis(values, -1, 0), window=window.ranges)
-            if coding.coloured:
-                dataset.write_mask(labels != IGNORED, window=rasterio.windows.Window.from_slices(*window.ranges))
-        dataset.update_tags(TIFFTAG_SOFTWARE=_signature(digest.hexdigest()))
+    digest, plain = hashlib.sha256(), path.with_name(f"{path.name}.strips")
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True, GDAL_PAM_ENABLED=False), ExitStack() as stack:
+        stack.callback(plain.unlink, missing_ok=True)
+        with new_geotiff(plain, header, table.shape[1], table.dtype, no_data) as dataset:
+            if table.dtype == np.uint8 and not coding.coloured:
+                dataset.write_colormap(1, dict(zip(coding.keys, class_colours(coding), strict=True)))
+            for window, labels in strips:
+                values = table[labels]
+                digest.update(values.data)
+                dataset.write(np.moveaxis(values, -1, 0), window=window.ranges)
+                if coding.coloured:
+                    dataset.write_mask(labels != IGNORED, window=rasterio.windows.Window.from_slices(*window.ranges))
+            names = {
+                f"CLASS_{key_name(key, coding.coloured)}": name
+                for key, name in zip(coding.keys, coding.class_names, strict=False)
+            }
+            dataset.update_tags(TIFFTAG_SOFTWARE=_signature(digest.hexdigest()), **names)
+        options = {"compress": "deflate", "level": 3, "resampling": "nearest", "num_threads": "all_cpus"}
+        with suppress(Exception):  # GDAL's error classes are private, and the caller reads the file back
+            rasterio.shutil.copy(plain.absolute(), path.absolute(), driver="COG", bigtiff="if_safer", **options)

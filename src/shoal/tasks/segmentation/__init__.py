@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 from shoal.data.segmentation.coding import Coding
 from shoal.data.segmentation.dataset import Known, read_images
 from shoal.data.segmentation.layout import Layout
+from shoal.data.segmentation.masks import key_name
 from shoal.data.segmentation.pairs import has_masks
 from shoal.errors import unknown
 from shoal.options import Options
 from shoal.progress import Progress
+from shoal.targets.classes import positive_among
 from shoal.tasks.contract import Kind, Task
 from shoal.tasks.segmentation.demo import write_demo
 from shoal.tasks.segmentation.task import SegmentationTask
@@ -30,7 +32,13 @@ def read(
         raise unknown("model for segmentation:", options.model, ["unet"])
     known = Known(Layout(**spec["layout"]), Coding(**spec["coding"]), spec["ranges"]) if spec else None
     images = read_images(data, options, cache, progress, known, may_cut=spec is None or spec.get("in_blocks", False))
-    return SegmentationTask(images, options, spec["classes"] if spec else images.coding.names)
+    classes = spec["classes"] if spec else images.coding.names
+    positive = spec["positive"] if spec else 1 if len(classes) == 2 else None
+    if options.positive is not None:
+        values = [key_name(key, images.coding.coloured) for key in images.coding.keys]
+        by_value = options.positive in values and options.positive not in classes
+        positive = positive_among(values if by_value else classes, options.positive)
+    return SegmentationTask(images, options, classes, positive)
 
 
 def _model() -> type[Model]:
@@ -40,7 +48,7 @@ def _model() -> type[Model]:
 
 
 KIND = Kind(
-    expects="a folder with images/ and masks/, a VOC, labelme or nnU-Net one, or a manifest with path and mask",
+    expects="a folder with images/ and masks/, a VOC, COCO, labelme or nnU-Net one, or a manifest with path and mask",
     recognises=has_masks,
     read=read,
     model=_model,

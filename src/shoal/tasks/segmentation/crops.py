@@ -14,6 +14,7 @@ from shoal.data.segmentation.coding import IGNORED
 from shoal.data.segmentation.rasters import Window
 from shoal.data.segmentation.scan import Item
 from shoal.nets import Segmenter
+from shoal.nets.token_unet import band_groups
 from shoal.search.recipes import Settings
 from shoal.tasks.segmentation.tokens import STEP, VIEWS, Tokens, viewed
 from shoal.training.batches import Batches
@@ -96,6 +97,7 @@ class TokenCrops:
         self, cache: Tensor, items: Sequence[Item], stored: Tensor, tokens: Tokens, train: Indices, settings: Settings
     ) -> None:
         self.cache, self.items, self.stored, self.settings = cache, items, stored, settings
+        self.file = tokens.file
         self.pitch: int = tokens.frozen.reading["pitch"]
         own, views = set(train.tolist()), VIEWS[settings["flips"]]
         self.entries = [entry for entry in tokens.entries if entry.part.item in own and entry.view in views]
@@ -110,7 +112,7 @@ class TokenCrops:
     def centre(self) -> Tensor:
         """The mean token, as (stages, channels)."""
         some = self.entries[:: 1 + len(self.entries) // CENTRED_ON]
-        return STEP * torch.stack([view_of(self.stored, *one.tokens).float().mean(dim=(0, 1)) for one in some]).mean(0)
+        return STEP * torch.tensor(np.mean([self.file[one.tokens].mean(axis=(0, 1)) for one in some], axis=0))
 
     def batch(self, step: int, rng: np.random.Generator, segmenter: Segmenter) -> tuple[Tensor, Tensor, Tensor]:
         """Standardised pixels, their tokens, and a label for each logit."""
@@ -135,9 +137,28 @@ class TokenCrops:
             views.append(view)
         pixels, labels = _cut(self.cache, corners, side * pitch)
         for maps in (pixels, labels, tokens.permute(0, 3, 4, 1, 2)):
-            for row in np.flatnonzero(views):
+            for row in np.flatnonzero(views).tolist():
                 maps[row] = viewed(maps[row], views[row])
         # One pixel under each logit: over many steps, the logit learns the classes' shares of them all.
         rows, columns = ((np.arange(side * outputs) + rng.random((2, 1))) * pitch / outputs).astype(int)
         labels = labels[:, rows][:, :, columns]
         return segmenter.standardise(sent(pixels, device)), sent(tokens, device) * STEP, sent(labels, device).long()
+
+
+def without_a_source(
+    inputs: Sequence[Tensor], spans: Sequence[slice], chance: float, rng: np.random.Generator
+) -> list[Tensor]:
+    """In each crop, by this chance, one source is made average, so that no network leans on one alone.
+
+    `inputs` are standardised pixels and perhaps their tokens, which lose every group of bands that the source is in.
+    """
+    pixels, *tokens = inputs
+    kept = np.ones(pixels.shape[:2], dtype=np.float32)
+    for row in np.flatnonzero(rng.random(len(kept)) < chance):
+        kept[row, spans[int(rng.integers(len(spans)))]] = 0
+    dropped = [pixels * sent(kept, pixels.device)[..., None, None]]
+    if tokens:
+        groups = kept[:, band_groups(kept.shape[1])].min(axis=2)
+        channels = groups.repeat(tokens[0].shape[-1] // groups.shape[1], axis=1)
+        dropped += [tokens[0], sent(channels, pixels.device)]
+    return dropped

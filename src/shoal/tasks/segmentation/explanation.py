@@ -1,6 +1,5 @@
 """Pictures of the best, a typical and the worst test mask."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,9 +9,8 @@ from PIL import Image
 from shoal.data.samples import Indices
 from shoal.data.segmentation.coding import IGNORED, Labels
 from shoal.data.segmentation.dataset import ImageSet
-from shoal.data.segmentation.formats import open_raster
 from shoal.data.segmentation.rasters import Pixels, Window
-from shoal.errors import listing
+from shoal.data.segmentation.writing import class_colours
 from shoal.targets.figures import Figure, Pictures, jpeg
 from shoal.targets.masks import MEAN_IOU
 from shoal.targets.metrics import Statistics
@@ -22,17 +20,8 @@ if TYPE_CHECKING:
 
 SIDE = 300  # of a picture
 LARGEST = 1024  # pixels a side that are shown of an image, from its middle
-COLOURS = {
-    "cyan": (0, 220, 255),
-    "orange": (255, 150, 0),
-    "pink": (255, 80, 200),
-    "green": (40, 200, 70),
-    "yellow": (255, 240, 60),
-    "blue": (50, 80, 255),
-    "red": (230, 30, 30),
-    "purple": (140, 60, 200),
-    "white": (255, 255, 255),
-}
+MOST_SOURCES, MOST_NAMED = 6, 40
+MISSED, FALSE_ALARM, WRONG = (255, 214, 0), (230, 20, 140), (230, 30, 30)
 
 
 def mask_pictures(images: ImageSet, model: SegmentationModel, tested: Indices, statistics: Statistics) -> list[Figure]:
@@ -45,40 +34,49 @@ def mask_pictures(images: ImageSet, model: SegmentationModel, tested: Indices, s
     ranked = rows[scores[rows].argsort(kind="stable")]
     figures: list[Figure] = []
     for row, rank in {ranked[-1]: "best", ranked[len(ranked) // 2]: "typical", ranked[0]: "worst"}.items():
-        caption = f"{images.samples.names[tested[row]]}, mean IoU {scores[row]:.3f}. {_legend(model.classes)}"
-        figures.append(Pictures(f"The {rank} mask", caption, _panels(images, model, int(tested[row]))))
+        caption = f"{images.samples.names[tested[row]]}, mean IoU {scores[row]:.3f}."
+        figures.append(Pictures(f"The {rank} mask", caption, *_panels(images, model, int(tested[row]))))
     return figures
 
 
-def _panels(images: ImageSet, model: SegmentationModel, index: int) -> list[tuple[str, str]]:
+def _panels(
+    images: ImageSet, model: SegmentationModel, index: int
+) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+    """The pictures, and their legend."""
     pair, (top, left, height, width) = images.pairs[images.rows[index]], images.items[index].window
     tall, wide = min(height, LARGEST), min(width, LARGEST)
     area = Window(top + (height - tall) // 2, left + (width - wide) // 2, tall, wide)
-    with open_raster(pair.image, pair.image_name) as image, open_raster(pair.mask, pair.mask_name) as mask:
+    with pair.scene.opened() as image, pair.opened_mask(image.header) as mask:
         predicted = np.concatenate([labels for _, labels, _ in model.predictor.strips(image, area, lambda _: None)])
-        picture, truth = _visible(model.layout.read(image, area)), images.truth(index, mask, area)
+        pixels, truth = model.layout.read(image, area), images.truth(index, mask, area)
+    panels = {name: _visible(pixels[..., bands]) for name, bands in list(model.layout.spans.items())[:MOST_SOURCES]}
+    picture, colours, positive = next(iter(panels.values())), class_colours(model.coding), model.positive
+    is_binary = len(colours) == 2 and positive is not None
+    shown = [number for number in np.union1d(truth, predicted).tolist() if number != IGNORED]
+    tints = {number: colours[number] for number in ([positive] if is_binary and positive is not None else shown)}
+    faults = {"missed": MISSED, "false alarm": FALSE_ALARM} if is_binary else {"wrong": WRONG}
+    is_wrong = (truth != predicted) & (np.maximum(truth, predicted) != IGNORED)
+    errors = np.where(is_wrong, is_binary & (truth != positive), IGNORED).astype(np.uint8)
+    panels |= {"truth": _tinted(picture, truth, tints), "prediction": _tinted(picture, predicted, tints)}
+    panels["errors"] = _tinted(picture.mean(axis=-1, keepdims=True), errors, dict(enumerate(faults.values())))
     size = (max(1, SIDE * wide // max(tall, wide)), max(1, SIDE * tall // max(tall, wide)))
-    panels = {"image": picture, "truth": _tinted(picture, truth), "prediction": _tinted(picture, predicted)}
-    return [(name, jpeg(np.asarray(Image.fromarray(pixels).resize(size)))) for name, pixels in panels.items()]
+    legend = [*((model.classes[number], tint) for number, tint in tints.items()), *faults.items()][-MOST_NAMED:]
+    return (
+        [(name, jpeg(np.asarray(Image.fromarray(panel).resize(size)))) for name, panel in panels.items()],
+        [(name, f"#{bytes(colour).hex()}") for name, colour in legend],
+    )
 
 
 def _visible(pixels: Pixels) -> NDArray[np.uint8]:
-    """Its first three bands, or its first in grey, stretched unless they are bytes."""
+    """Its first three bands, or its first in grey, stretched to their range."""
     bands = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., [0, 0, 0]]
-    if bands.dtype != np.uint8:
-        known = bands[np.isfinite(bands)]
-        low, high = np.percentile(known, [1, 99]) if known.size else (0, 1)
-        bands = np.nan_to_num(np.clip((bands - low) / (high - low or 1), 0, 1)) * 255
-    return bands.astype(np.uint8)
+    known = bands[np.isfinite(bands)]
+    low, high = np.percentile(known, [1, 99]) if known.size else (0, 1)
+    return np.asarray(np.nan_to_num(np.clip((bands - low) / (high - low or 1), 0, 1)) * 255, dtype=np.uint8)
 
 
-def _tinted(picture: NDArray[np.uint8], labels: Labels) -> NDArray[np.uint8]:
-    tints = np.array(list(COLOURS.values()))[(labels.astype(int) - 1) % len(COLOURS)]
-    plain = ((labels == 0) | (labels == IGNORED))[..., None]
-    return np.where(plain, picture, (picture + tints) // 2).astype(np.uint8)
-
-
-def _legend(classes: Sequence[str]) -> str:
-    named = [f"{colour} is {name}" for colour, name in zip(COLOURS, classes[1:], strict=False)]
-    repeats = ", and then the colours repeat" if len(classes) > len(COLOURS) + 1 else ""
-    return f"Class {classes[0]} is left clear; {listing(named, len(COLOURS))}{repeats}."
+def _tinted(picture: Pixels, labels: Labels, tints: dict[int, tuple[int, ...]]) -> NDArray[np.uint8]:
+    table = np.zeros((IGNORED + 1, 3))
+    table[list(tints)] = np.reshape(list(tints.values()), (-1, 3))
+    is_tinted = np.isin(labels, list(tints))[..., None]
+    return np.where(is_tinted, 0.25 * picture + 0.75 * table[labels], picture).astype(np.uint8)

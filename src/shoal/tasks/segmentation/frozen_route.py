@@ -26,7 +26,9 @@ from shoal.tasks.segmentation.tiles import OVERLAP
 from shoal.tasks.segmentation.tokens import VIEWS, Entry, Extractor, Frozen, Tokens
 from shoal.training.hardware import Hardware, a_core_each
 
-SHARE = 0.68  # of the time that is left, at most, for the encoder: on the training images and on the test ones
+# The encoder's share of the time, on the training images and the test ones. Once a decoder has had its first seconds,
+# it gains more from further ones than from finer features.
+FIRST_SHARE, FIRST_SECONDS, LATER_SHARE = 0.72, 50.0, 0.4
 RESERVED = 5.0  # seconds that the search needs, however short it is
 COUNTED_WORK = 400_000  # of a run without a clock
 COUNTED_VIEWS = 2
@@ -162,7 +164,8 @@ class FrozenRoute:
     def _work(self) -> float:
         if self.progress.seconds_left is None:
             return COUNTED_WORK / self.groups
-        return self.speed * SHARE * (self.progress.seconds_left() - RESERVED * len(self.setup.splits))
+        left = self.progress.seconds_left() - RESERVED * len(self.setup.splits)
+        return self.speed * (FIRST_SHARE * min(left, FIRST_SECONDS) + LATER_SHARE * max(0.0, left - FIRST_SECONDS))
 
     def _class_pixels(self) -> np.typing.NDArray[np.float64]:
         """In the training samples, for each label; infinite for what is no class."""

@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from math import prod
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.data.segmentation.formats import open_raster
 from shoal.data.segmentation.layout import Layout, Ranges
 from shoal.data.segmentation.rasters import Pixels, Raster, Window
+from shoal.data.segmentation.scenes import Scene
 from shoal.progress import Progress
 from shoal.tasks.segmentation.tiles import Strip, Tiler
 from shoal.training.hardware import a_core_each
@@ -22,8 +21,7 @@ LARGEST_WINDOW = 4096  # pixels a side that are read for one tile of a finer map
 
 
 class Area(NamedTuple):
-    image: Path
-    name: str
+    scene: Scene
     window: Window
 
 
@@ -32,6 +30,10 @@ class Predictor:
     tiler: Tiler
     layout: Layout
     ranges: Ranges  # of each band in training
+    asks_about_fills: bool = True  # until the user has said what the new images' fill is
+
+    def check(self, raster: Raster) -> None:
+        self.layout.check(raster, self.ranges if self.asks_about_fills else None)
 
     def each(
         self, areas: Sequence[Area], take: Callable[[int, Iterable[Strip]], None], progress: Progress, phase: str
@@ -40,7 +42,7 @@ class Predictor:
 
         def run(batch: list[int]) -> int:
             with ExitStack() as stack:
-                rasters = [stack.enter_context(open_raster(areas[index].image, areas[index].name)) for index in batch]
+                rasters = [stack.enter_context(areas[index].scene.opened()) for index in batch]
                 answers = self._strips_of_each(rasters, areas[batch[0]].window, progress.say)
                 for index, strips in zip(batch, answers, strict=True):
                     take(index, strips)
@@ -94,7 +96,7 @@ class Predictor:
         outside = (np.abs(known - (low + high)[:, None] / 2) > 0.75 * span[:, None]).mean(axis=1) > 0.25
         squeezed = (least < greatest) & (greatest - least < span / 100) & (known != known.round()).any(axis=1)
         strange = [
-            f"band {self.layout.wanted[n].name or n + 1} runs from {least[n]:.4g} to {greatest[n]:.4g}, "
+            f"band {self.layout.all_bands[n].name or n + 1} runs from {least[n]:.4g} to {greatest[n]:.4g}, "
             f"but from {low[n]:.4g} to {high[n]:.4g} in training"
             for n in np.flatnonzero(outside | squeezed)
         ]

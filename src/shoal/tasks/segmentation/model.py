@@ -1,34 +1,38 @@
 """A trained segmentation model: from an image to a mask in the user's own coding."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from shoal.data.segmentation.coding import Coding
+from shoal.data.segmentation.coding import IGNORED, Coding, Labels
 from shoal.data.segmentation.formats import open_raster
 from shoal.data.segmentation.layout import Layout, Ranges, reduced_shape, resized
-from shoal.data.segmentation.pairs import find_images
-from shoal.data.segmentation.rasters import Header, Raster
-from shoal.data.segmentation.writing import is_prediction, suffix_for, value_table, write_mask
+from shoal.data.segmentation.rasters import Pixels, Raster
+from shoal.data.segmentation.scenes import Scene
+from shoal.data.segmentation.writing import value_table
+from shoal.data.spreadsheets import column_key
 from shoal.errors import ShoalError
 from shoal.nets import EncoderUNet, Segmenter, UNet
 from shoal.nets.folding import folded
 from shoal.nets.token_unet import SharedPass, TokenUNet
 from shoal.options import Options
 from shoal.progress import Progress
+from shoal.targets.classes import thresholded
 from shoal.tasks.model import Graph, Model, Request, Spec, TensorSpec
-from shoal.tasks.segmentation.inference import Area, Predictor
-from shoal.tasks.segmentation.tiles import Strip, Tiler
+from shoal.tasks.segmentation.inference import Predictor
+from shoal.tasks.segmentation.outputs import Outputs
+from shoal.tasks.segmentation.tiles import OVERLAP, Tiler
 from shoal.tasks.segmentation.tokens import encoder_of
 
 FROZEN = "frozen."  # starts the names of the shared encoder's tensors
@@ -47,10 +51,13 @@ def segmenter_of(
 class SegmentationModel(Model):
     """Its network takes raw floats, as (batch, bands, height, width), and gives class probabilities."""
 
+    takes = ("threshold", "probabilities", "polygons", "min_area")
+
     def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
         super().__init__(spec, tensors, device)
         self.layout, self.coding = Layout(**spec["layout"]), Coding(**spec["coding"])
         self.tile: int = spec["tile"]
+        self.positive: int | None = spec["positive"]
         self.ranges: Ranges = spec["ranges"]
         self.asks_about_fills = True  # until the user has said what the new images' fill is
         self.whole: nn.Module = self.network
@@ -61,7 +68,7 @@ class SegmentationModel(Model):
 
     @staticmethod
     def build(spec: Spec, architecture: Spec) -> Segmenter:
-        return segmenter_of(architecture, spec["layout"]["bands"], len(spec["coding"]["keys"]))
+        return segmenter_of(architecture, len(Layout(**spec["layout"]).all_bands), len(spec["coding"]["keys"]))
 
     @cached_property
     def tiler(self) -> Tiler:
@@ -74,7 +81,7 @@ class SegmentationModel(Model):
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.tiler, self.layout, self.ranges)
+        return Predictor(self.tiler, self.layout, self.ranges, self.asks_about_fills)
 
     def with_nodata(self, nodata: float | None) -> Self:
         """For images whose undeclared fill is this value, in place of the one that `fit` was given."""
@@ -84,35 +91,56 @@ class SegmentationModel(Model):
         model.layout, model.asks_about_fills = self.layout.with_nodata(Options.parse(nodata=nodata).nodata), False
         return model
 
-    def check(self, raster: Raster) -> None:
-        self.layout.check(raster, self.ranges if self.asks_about_fills else None)
-
-    def predict(self, source: Any, *, nodata: float | None = None) -> NDArray[Any]:
+    def predict(self, source: Any, *, nodata: float | None = None, threshold: float | None = None) -> NDArray[Any]:
         """The mask of an image file, or of an array of shape (height, width) or (height, width, bands).
 
-        It holds the values or colours of the training masks. A stack of arrays gives a stack of masks.
-        `nodata` is a fill value that the image does not declare.
+        It holds the values or colours of the training masks. A stack of arrays gives a stack of masks. A model of
+        several sources takes a dict of them by name. `nodata` is a fill value that the image does not declare, and
+        `threshold` the probability from which a pixel is of the positive class.
         """
-        model = self.with_nodata(nodata)
-        if not isinstance(source, str | PathLike) and np.ndim(source) == 4:
-            return np.stack([model.predict(image) for image in source])
-        with model._opened(source) as raster:
-            strips = model.predictor.strips(raster, raster.header.whole, lambda text: warnings.warn(text, stacklevel=2))
-            return np.asarray(value_table(self.coding)[np.concatenate([labels for _, labels, _ in strips])])
+        table = value_table(self.coding)
+        return self._answers(source, self._predictor(nodata, threshold), lambda labels, _: table[labels])
+
+    def predict_proba(self, source: Any, *, nodata: float | None = None) -> NDArray[np.float32]:
+        """(height, width, classes) in the order of `classes`, with NaN where there is no data."""
+
+        def known(labels: Labels, probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
+            return np.where((labels == IGNORED)[..., None], np.nan, np.moveaxis(probabilities, 0, -1))
+
+        return self._answers(source, self._predictor(nodata, None), known)
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
-        if request.top:
-            raise ShoalError("--top lists the likeliest labels, and this model writes masks. Leave it out.")
-        return f"Wrote {write_masks(self.with_nodata(request.nodata), inputs, out, progress)} mask(s) to {out}"
+        predictor = self._predictor(request.nodata, request.threshold)
+        return Outputs(predictor, self.coding, self.positive, request).write(inputs, out, progress)
+
+    def _predictor(self, nodata: float | None, threshold: float | None) -> Predictor:
+        predictor = self.with_nodata(nodata).predictor
+        if threshold is None:
+            return predictor
+        return replace(predictor, tiler=replace(self.tiler, threshold=thresholded(self.positive, threshold)))
+
+    def _answers(self, source: Any, predictor: Predictor, of_strip: Callable[..., NDArray[Any]]) -> NDArray[Any]:
+        if not isinstance(source, str | PathLike | Mapping) and np.ndim(source) == 4:
+            return np.stack([self._answers(image, predictor, of_strip) for image in source])
+        with self._opened(source) as raster:
+            predictor.check(raster)
+            strips = predictor.strips(raster, raster.header.whole, lambda text: warnings.warn(text, stacklevel=2))
+            return np.concatenate([of_strip(*strip[1:]) for strip in strips])
 
     def graph(self) -> Graph:
         low, high = np.transpose(self.ranges)[..., None, None]
         meaning = f"values as in the training files ({self.layout.dtype}), with NaN for no data"
-        pixels = TensorSpec("pixels", "float32", ["batch", self.layout.bands, "height", "width"], meaning, (low, high))
+        pixels = TensorSpec(
+            "pixels", "float32", ["batch", len(self.layout.all_bands), "height", "width"], meaning, (low, high)
+        )
         output = TensorSpec(
             "probabilities", "float32", ["batch", len(self.classes), "height", "width"], "of each of `classes`"
         )
         before = ["Decode the image upright, with the training images' bands first."]
+        if self.layout.further:
+            before.append(
+                "Bring every source onto the first one's grid, and stack their bands as `sources` lists them."
+            )
         if any(band.name or band.is_scaled for band in self.layout.wanted):
             before.append("Bring the bands to the order, the scale and the offset of `layout.declared`.")
         if self.layout.pixel_size:
@@ -122,10 +150,20 @@ class SegmentationModel(Model):
                 "Shrink a photo that is much larger than the training ones (`layout.photo_sides`) to their size."
             )
         before.append(f"Cut an image of more than {self.tile} pixels a side into tiles that overlap, to save memory.")
-        return Graph(self.whole, [pixels], output, before)
+        metadata = {
+            "bands": [band._asdict() for band in self.layout.all_bands],
+            "sources": {name: list(range(span.start, span.stop)) for name, span in self.layout.spans.items()},
+            "pixel_size": self.layout.pixel_size,
+            "pixel_unit": self.layout.pixel_unit,
+            "class_values": value_table(self.coding)[: len(self.classes)].tolist(),
+            "tile_size": self.tile,
+            "tile_overlap": round(self.tile * OVERLAP),
+        }
+        return Graph(self.whole, [pixels], output, before, metadata)
 
     def graph_inputs(self, source: Any) -> dict[str, Any]:
         with self._opened(source) as raster:
+            self.predictor.check(raster)
             whole = raster.header.whole
             pixels = resized(
                 self.layout.read(raster, whole), reduced_shape(whole, self.layout.reduction(raster.header))
@@ -134,60 +172,32 @@ class SegmentationModel(Model):
 
     @contextmanager
     def _opened(self, source: Any) -> Iterator[Raster]:
-        is_file = isinstance(source, str | PathLike)
-        with open_raster(Path(source)) if is_file else nullcontext(self._as_raster(source)) as raster:
-            self.check(raster)
-            yield raster
-
-    def _as_raster(self, source: Any) -> Raster:
-        pixels = np.asarray(source)
-        if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "buif" or pixels.size == 0:
-            raise ShoalError(f"Expected numbers of shape (height, width, bands); got {pixels.shape} of {pixels.dtype}.")
-        pixels = np.atleast_3d(pixels)
-        if pixels.shape[-1] > self.layout.bands + 1 and pixels.shape[0] == self.layout.bands:
-            pixels = np.moveaxis(pixels, 0, -1)  # bands first, as rasterio reads them
-        return Raster(pixels)
-
-
-class _Job(NamedTuple):
-    image: Path
-    header: Header
-    target: Path
-
-
-def write_masks(model: SegmentationModel, inputs: Sequence[Path], out: Path, progress: Progress) -> int:
-    jobs = _jobs([found for source in inputs for found in find_images(source, progress.say)], out, model)
-
-    def write(index: int, strips: Iterable[Strip]) -> None:
-        job = jobs[index]
-        job.target.parent.mkdir(parents=True, exist_ok=True)
-        write_mask(job.target, (strip[:2] for strip in strips), job.header, model.coding)
-
-    areas = [Area(job.image, str(job.image), job.header.whole) for job in jobs]
-    model.predictor.each(areas, write, progress, "predicting")
-    return len(jobs)
-
-
-def _jobs(images: Sequence[tuple[Path, Path]], out: Path, model: SegmentationModel) -> list[_Job]:
-    """Every problem that a header or a glimpse shows is found before anything is written."""
-    if out.is_file():
-        raise ShoalError(f"--out {out} is a file. Name a folder for the masks.")
-    jobs: dict[Path, _Job] = {}
-    problems = []
-    for image, relative in images:
-        try:
-            with open_raster(image) as raster:
-                model.check(raster)
-        except ShoalError as problem:
-            problems.append(str(problem))
-            continue
-        target = out / relative.with_suffix(suffix_for(raster.header))
-        if (first := jobs.setdefault(target, _Job(image, raster.header, target))).image != image:
-            problems.append(f"{image}: its mask and that of {first.image} would both be {target}")
-        elif target.exists() and not is_prediction(target):
-            problems.append(
-                f"{target}: is not a prediction of Shoal's, or has been changed since; choose another --out"
+        names = self.layout.source_names
+        if not isinstance(source, Mapping):
+            is_stacked = len(names) > 1 and not isinstance(source, str | PathLike)
+            pixels = _as_pixels(source, len(self.layout.all_bands)) if is_stacked else np.zeros(0)
+            is_whole = pixels.shape[-1] == len(self.layout.all_bands)
+            source = (
+                {name: pixels[..., span] for name, span in self.layout.spans.items()}
+                if is_whole
+                else {names[0]: source}
             )
-    if problems:
-        raise ShoalError("Nothing was written:" + "".join(f"\n  {problem}" for problem in problems))
-    return list(jobs.values())
+        given = Scene({column_key(name): one for name, one in source.items()}, "The dict of sources").only(names)
+        with ExitStack() as stack:
+            first, *others = (
+                stack.enter_context(open_raster(Path(one)))
+                if isinstance(one, str | PathLike)
+                else Raster(_as_pixels(one, layout.bands))
+                for one, layout in zip(given.files.values(), [self.layout, *self.layout.others.values()], strict=True)
+            )
+            first.others = dict(zip(names[1:], others, strict=True))
+            yield first
+
+
+def _as_pixels(source: Any, bands: int) -> Pixels:
+    pixels = np.asarray(source)
+    if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "buif" or pixels.size == 0:
+        raise ShoalError(f"Expected numbers of shape (height, width, bands); got {pixels.shape} of {pixels.dtype}.")
+    pixels = np.atleast_3d(pixels)
+    is_bands_first = pixels.shape[-1] > bands + 1 and pixels.shape[0] == bands  # as rasterio reads them
+    return np.moveaxis(pixels, 0, -1) if is_bands_first else pixels

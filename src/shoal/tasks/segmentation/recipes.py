@@ -19,7 +19,7 @@ TAPS = {"late": (1, 4), "early": (0, 3), "all": (0, 4), "last": (2, 4)}  # of it
 # Each encoder's share of the learning rate. The first is quicker to learn large shapes, the second fine ones.
 ENCODERS = {"mobilenetv3_large_100.ra_in1k": 0.6, "resnet18.a1_in1k": 0.15}
 TUNED = ("learning_rate", "dice_weight", "flips", "jitter", "zoom")
-SCHEDULE = (*TUNED, "weight_decay", "encoder_rate", "dropout", "balance")
+SCHEDULE = (*TUNED, "weight_decay", "encoder_rate", "dropout", "balance", "source_dropout")
 LEVELS = range(1, 4)  # of the contracting path beside a frozen encoder, from the tokens up
 BLOCKS = range(1, 5)
 LAYERS = range(1, 4)
@@ -39,6 +39,7 @@ class Traits:
     downscale: int  # the most that their masks' detail allows
     flips: str  # those that leave them as likely as they were
     tile: int | None
+    sources: int
     pitch: int = 14  # of the frozen encoder's tokens
 
 
@@ -114,7 +115,7 @@ def _on_tokens(name: str, traits: Traits, training: Mapping[str, Setting]) -> Re
         "balance": Setting(Real(0.0, 1.0), 0.5),
         "tokens": Setting(Integer(2, 64), 8, tuned=False),
         **tuning(
-            {key: training[key] for key in ("batch_size", "learning_rate", "weight_decay", "dice_weight", "flips")},
+            {key: training[key] for key in training if key not in ("downscale", "crop", "jitter", "zoom")},
             ("learning_rate", "dice_weight"),
             batch_size=12,
             learning_rate=3.5e-3,
@@ -166,6 +167,7 @@ def _training(traits: Traits) -> dict[str, Setting]:
         "flips": Setting(Categorical(["none", "horizontal", "all"]), traits.flips),
         "jitter": Setting(Real(0.0, 0.3), 0.1, limits=(0.0, 2.0)),
         "zoom": Setting(Real(0.0, 0.3), 0.0, limits=(0.0, 1.0)),
+        "source_dropout": Setting(Real(0.0, 0.5), 0.25, lambda _: traits.sources > 1, limits=(0.0, 1.0)),
     }
 
 

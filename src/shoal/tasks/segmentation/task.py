@@ -11,9 +11,9 @@ import numpy as np
 
 from shoal.data.cache import MappedFile
 from shoal.data.samples import Indices
+from shoal.data.segmentation.areas import Hectares
 from shoal.data.segmentation.coding import IGNORED
 from shoal.data.segmentation.dataset import ImageSet
-from shoal.data.segmentation.formats import open_raster
 from shoal.data.segmentation.pairs import unused_folders
 from shoal.data.segmentation.rasters import Band
 from shoal.data.segmentation.scan import pooled
@@ -40,8 +40,8 @@ DETAIL_KEPT = 0.8  # the IoU that every class must keep when its masks are shift
 
 
 class SegmentationTask(Task[Masks, "SegmentationModel"]):
-    def __init__(self, images: ImageSet, options: Options, classes: Sequence[str]) -> None:
-        target = Masks(classes, np.array([item.class_pixels for item in images.items]))
+    def __init__(self, images: ImageSet, options: Options, classes: Sequence[str], positive: int | None) -> None:
+        target = Masks(classes, np.array([item.class_pixels for item in images.items]), positive)
         super().__init__(images.samples, target, images.fingerprint, options, images.notes)
         self.images = images
         self._cutting, self._encoding_seconds = Cutting(), 0.0  # until a frozen encoder is prepared
@@ -61,7 +61,7 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
         named_by = "name" if self.images.coding.class_names else "mask value"
         unlabelled = f"; {total - counts.sum():,} pixels are not labelled" if counts.sum() < total else ""
         return [
-            f"{what} of {extremes} pixels, {layout.bands} band(s), {layout.dtype}",
+            f"{what} of {extremes} pixels, {len(layout.all_bands)} band(s), {layout.dtype}",
             f"{len(self.target.classes)} classes, by {named_by}: {listing(shares, 30)}{unlabelled}",
             *declared_lines(self.images),
         ]
@@ -103,12 +103,19 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
         pairs = [self.images.pairs[self.images.rows[index]] for index in samples]
 
         def score(row: int, strips: Iterable[Strip]) -> None:
-            with open_raster(pairs[row].mask, pairs[row].mask_name) as mask:
+            with pairs[row].scene.opened() as image, pairs[row].opened_mask(image.header) as mask:
+                ground = Hectares(image.header) if image.header.is_on_map else None
                 for window, labels, votes in strips:
-                    self.target.count(statistics[row], self.images.truth(samples[row], mask, window), labels, votes)
+                    truth = self.images.truth(samples[row], mask, window)
+                    self.target.count(statistics[row], truth, labels, votes)
+                    if ground:
+                        counted = (
+                            np.where(np.maximum(truth, labels) == IGNORED, IGNORED, one) for one in (truth, labels)
+                        )
+                        statistics[row]["hectares"] += [ground.by_label(one, window)[: len(votes)] for one in counted]
 
         windows = [self.images.items[index].window for index in samples]
-        areas = [Area(pair.image, pair.image_name, window) for pair, window in zip(pairs, windows, strict=True)]
+        areas = [Area(pair.scene, window) for pair, window in zip(pairs, windows, strict=True)]
         model.with_nodata(self.options.nodata).predictor.each(areas, score, progress, "testing")
         return statistics
 
@@ -153,7 +160,7 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
         side = median(sqrt(prod(self.images.items[index].labels.shape)) for index in train)
         assert self.images.cache is not None
         flips = harmless_flips(self.images.cache, [self.images.items[index] for index in train])
-        return Traits(side, self._downscale(train), flips, self.options.tile)
+        return Traits(side, self._downscale(train), flips, self.options.tile, len(self.images.layout.spans))
 
     def _downscale(self, train: Indices) -> int:
         """Half resolution is four times as fast. It is the default unless it would blur thin classes away."""
@@ -173,8 +180,9 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
 def declared_lines(images: ImageSet) -> list[str]:
     layout = images.layout
     ranges = pooled(np.array([item.moments for item in images.items]))[:, 3:].tolist()
-    bands = [_band(number, band, *ranges[number]) for number, band in enumerate(layout.wanted)]
+    bands = [_band(number, band, *ranges[number]) for number, band in enumerate(layout.all_bands)]
     facts = {
+        "Sources": listing(layout.source_names, 30) if layout.further else "",
         "Bands": listing(bands, 30),
         "Pixel size": f"{layout.pixel_size:.4g} {layout.pixel_unit}" if layout.pixel_size else "",
         "CRS": listing(layout.crs),

@@ -17,7 +17,7 @@ from shoal.data.segmentation.layout import reduced_shape, resized
 from shoal.data.segmentation.rasters import Pixels, Window
 from shoal.training.hardware import Hardware, a_core_each
 
-Strip = tuple[Window, Labels, NDArray[np.float32]]  # and each class's votes, (classes, height, width)
+Strip = tuple[Window, Labels, NDArray[np.float32]]  # and each class's probabilities, (classes, height, width)
 
 OVERLAP = 1 / 8
 BATCH_PIXELS = 2**20
@@ -31,6 +31,7 @@ class Tiler:
     hardware: Hardware
     classes: int
     tile: int  # the side, in the pixels that the network is given
+    threshold: tuple[int, float] | None = None  # a class, and the probability from which it is the answer
 
     def strips(self, read: Callable[[Window], Pixels], area: Window, reduction: float = 1.0) -> Iterator[Strip]:
         """Class numbers for `area`, from top to bottom, with IGNORED where the image has no data."""
@@ -53,8 +54,10 @@ class Tiler:
                 for left, probabilities in zip(tiles, answers, strict=True):
                     votes[..., left : left + width] += probabilities if weights is None else probabilities * weights
             rows = next_top - top
-            labels = _labels(votes[:, :rows], missing[:rows])
             carried = votes[:, rows:].clone()
+            if weights is not None:
+                votes[:, :rows] /= votes[:, :rows].sum(dim=0).clamp_(min=1e-30)
+            labels = self._labels(votes[:, :rows], missing[:rows])
             yield Window(area.top + top, area.left, rows, area.width), labels, votes[:, :rows].numpy()
 
     def batches(self, areas: Sequence[Window]) -> list[list[int]]:
@@ -72,7 +75,19 @@ class Tiler:
     def together(self, images: Sequence[Pixels], area: Window, reduction: float = 1.0) -> list[Strip]:
         """Small images of one size, in one pass, which costs a third of a pass for each."""
         votes = self._probabilities(images, reduction)
-        return [(area, _labels(one, _missing(pixels)), one.numpy()) for pixels, one in zip(images, votes, strict=True)]
+        return [
+            (area, self._labels(one, _missing(pixels)), one.numpy()) for pixels, one in zip(images, votes, strict=True)
+        ]
+
+    def _labels(self, votes: Tensor, missing: NDArray[np.bool_]) -> Labels:
+        if self.threshold:
+            positive, least = self.threshold
+            votes = votes.clone()
+            votes[positive] = torch.where(votes[positive] >= least, 2.0, -1.0)
+        winners = votes[1] > votes[0] if len(votes) == 2 else votes.max(dim=0).indices  # both are faster than argmax
+        labels = winners.to(torch.uint8).numpy()
+        labels[missing] = IGNORED
+        return labels
 
     def _probabilities(self, images: Sequence[Pixels], reduction: float) -> Tensor:
         window = Window(0, 0, *images[0].shape[:2])
@@ -86,13 +101,6 @@ class Tiler:
 
 def _missing(pixels: Pixels) -> NDArray[np.bool_]:
     return np.isnan(pixels[..., 0]) if pixels.dtype.kind == "f" else np.zeros(pixels.shape[:2], dtype=np.bool_)
-
-
-def _labels(votes: Tensor, missing: NDArray[np.bool_]) -> Labels:
-    winners = votes[1] > votes[0] if len(votes) == 2 else votes.max(dim=0).indices  # both are faster than argmax
-    labels = winners.to(torch.uint8).numpy()
-    labels[missing] = IGNORED
-    return labels
 
 
 def _starts(extent: int, side: int, overlap: int) -> tuple[list[int], int]:

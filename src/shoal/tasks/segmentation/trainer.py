@@ -29,7 +29,7 @@ from shoal.search.contract import Member, Size
 from shoal.search.recipes import Settings
 from shoal.targets.masks import Masks
 from shoal.targets.metrics import Predictions
-from shoal.tasks.segmentation.crops import Crops, TokenCrops
+from shoal.tasks.segmentation.crops import Crops, TokenCrops, without_a_source
 from shoal.tasks.segmentation.model import FROZEN, SegmentationModel, segmenter_of
 from shoal.tasks.segmentation.parts import Cutting, Part
 from shoal.tasks.segmentation.recipes import SCRATCH, TAPS, blocks_of, is_frozen, path_of, rounded
@@ -41,7 +41,7 @@ from shoal.training.loop import TrainingSpec, seeded
 
 Votes = tuple[int, Window, NDArray[np.float32]]  # a part's number, a window of its item, and (classes, height, width)
 
-STEPS_ON_TOKENS = 1200  # of a full training
+STEPS_ON_TOKENS = 2500  # of a full training
 
 
 class UNetTrainer(Trainer):
@@ -62,7 +62,8 @@ class UNetTrainer(Trainer):
         super().__init__(spec, options.device)
         assert images.cache is not None
         self.cache, self.items, self.weights, self.tile = images.cache, images.items, weights, options.tile
-        self.target, self.bands, self.classes = target, images.layout.bands, len(target.classes)
+        self.target, self.bands, self.classes = target, len(images.layout.all_bands), len(target.classes)
+        self.spans = list(images.layout.spans.values())
         self.cutting, self._tokens = cutting, tokens
 
     @property
@@ -115,6 +116,8 @@ class UNetTrainer(Trainer):
 
         def loss(step: int, rng: np.random.Generator) -> Tensor:
             *inputs, labels = crops.batch(step, rng, segmenter)
+            if settings.get("source_dropout"):
+                inputs = without_a_source(inputs, self.spans, settings["source_dropout"], rng)
             return self.target.loss(network(*inputs), labels, settings["dice_weight"])
 
         slowed = {"network.encoder.": settings["encoder_rate"]} if "encoder_rate" in settings else {}

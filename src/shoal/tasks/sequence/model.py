@@ -31,6 +31,8 @@ BATCH = 32
 class SequenceModel(Model):
     ARRAY_AXES: ClassVar[int]  # of one input
 
+    takes = ("top",)
+
     @property
     def classifier(self) -> Classifier:
         return Classifier.saved_in(self.spec)

@@ -83,6 +83,8 @@ class TableModel(Model):
 
     hardware_for = staticmethod(hardware_for)
 
+    takes = ("top",)
+
     def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
         super().__init__(spec, tensors, device)
         self.shape = Shape.of(spec)

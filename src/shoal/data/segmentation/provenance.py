@@ -1,8 +1,7 @@
-"""What tells an image's source: a signature that its altered copies share, and the ground that it covers."""
+"""What tells where an image comes from: a signature that its altered copies share, and the ground that it covers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from shoal.data.copies import Signatures, cosines, unit, unpacked
 from shoal.data.ground import EARTH, Footprints
-from shoal.data.segmentation.rasters import Header, Window
+from shoal.data.segmentation.rasters import Header, Window, reprojected
 
 WAVES = 12  # each way
 LIMIT = 0.55
@@ -64,12 +63,6 @@ def footprints_of(headers: Sequence[Header], windows: Sequence[Window], pictures
 
 def _in_degrees(crs: str, corners: NDArray[Any]) -> NDArray[Any] | None:
     """None for a local grid, or another planet's."""
-    import rasterio.warp
-
-    with suppress(Exception), rasterio.Env():  # GDAL's error classes are private
-        points = np.transpose(rasterio.warp.transform(crs, "EPSG:4326", *corners.reshape(-1, 2).T))
-        degrees = points.reshape(corners.shape)
-        if np.isfinite(degrees).all():
-            degrees[..., 0] = np.unwrap(degrees[..., 0], period=360)  # across the date line
-            return np.asarray(degrees)
-    return None
+    degrees = reprojected(corners.reshape(-1, 2), crs, "EPSG:4326").reshape(corners.shape)
+    degrees[..., 0] = np.unwrap(degrees[..., 0], period=360)  # across the date line
+    return degrees if np.isfinite(degrees).all() else None
