@@ -68,6 +68,8 @@ NETWORKS = {
     "unet on tokens": ("segmentation", {"pitch": 48, "levels": 3, "flips": "none"}),
     "sbgc-lstm": ("skeleton", {"mirror": True, "head": "fuzzy"}),
     "bilstm on joints": ("skeleton", {"family": "bilstm"}),
+    "bilstm on channels": ("series", {"family": "bilstm"}),
+    "graph of channels": ("series", {"family": "sbgc-lstm"}),
     "bilstm": ("video", {"backbone": "scratch", "pixels": 32}),
     "wavelet": ("table", {"family": "wavelet"}),
     "columns": ("table", {"family": "sbgc-lstm"}),

@@ -1,12 +1,15 @@
 """The public functions. The command line calls these, with options of the same names."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shoal import clock
+from shoal.data.arrays import Cases, with_answers
+from shoal.errors import ShoalError
 from shoal.files import read_json
 from shoal.options import Options
 from shoal.progress import display, format_number
@@ -19,12 +22,13 @@ from shoal.signals import stopping_like_ctrl_c
 from shoal.tasks.contract import Data
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
     from pandas import DataFrame
 
     from shoal.tasks.model import Model
 
 Location = str | PathLike[str]
-type Source = Location | DataFrame
+type Source = Location | DataFrame | NDArray[Any] | Sequence[Any]
 
 
 @dataclass(frozen=True)
@@ -47,16 +51,17 @@ class Run:
         return f"Run({str(self.path)!r}, {self.metrics['metric']}={format_number(self.score)})"
 
 
-def fit(data: Source, *, out: Location | None = None, quiet: bool = False, **options: Any) -> Run:
+def fit(data: Source, y: Any = None, *, out: Location | None = None, quiet: bool = False, **options: Any) -> Run:
     """Search for a network, train it and test it. Called again with the same `out`, it resumes.
 
     `options` are those of `shoal fit --help`, such as `time="5m"`, `group="patient"` or
-    `set={"batch_size": 16, "jitter": (0.0, 0.2)}`. `out` defaults to runs/ and the data's name.
+    `set={"batch_size": 16, "jitter": (0.0, 0.2)}`. `out` defaults to runs/ and the data's name. With `y`,
+    `data` is an array of (rows, inputs) or of (cases, channels, time), a list of the latter's cases, or a DataFrame.
     """
-    return fit_since(clock.now(), _data(data), None if out is None else Path(out), Options.parse(**options), quiet)
+    return fit_since(clock.now(), *_given(data, y, options), None if out is None else Path(out), quiet)
 
 
-def fit_since(started: float, data: Data, out: Path | None, options: Options, quiet: bool = False) -> Run:
+def fit_since(started: float, data: Data, options: Options, out: Path | None, quiet: bool = False) -> Run:
     """`fit`, with the budget counted from `started`."""
     folder = RunFolder(out or Path("runs", _name_of(data)))
     with stopping_like_ctrl_c(), clock.noticing_suspension(), display(quiet) as progress:
@@ -89,14 +94,14 @@ def export(run: Location) -> Path:
     return export_model(Path(run))
 
 
-def inspect(data: Source, *, quiet: bool = False, **options: Any) -> Inspection:
+def inspect(data: Source, y: Any = None, *, quiet: bool = False, **options: Any) -> Inspection:
     """Check the data and split it as `fit` would, without training. Print the result to read it."""
     with display(quiet) as progress:
-        return inspect_data(_data(data), Options.parse(**options), None, progress)
+        return inspect_data(*_given(data, y, options), None, progress)
 
 
 def evaluate(
-    run: Location, data: Source, *, out: Location | None = None, quiet: bool = False, **options: Any
+    run: Location, data: Source, y: Any = None, *, out: Location | None = None, quiet: bool = False, **options: Any
 ) -> dict[str, Any]:
     """Score a run's model on all of `data`. The result has the test entries of metrics.json.
 
@@ -104,7 +109,7 @@ def evaluate(
     """
     folder = None if out is None else Path(out)
     with display(quiet) as progress:
-        evaluation = evaluate_model(Path(run), _data(data), Options.parse(**options), folder, progress)
+        evaluation = evaluate_model(Path(run), *_given(data, y, options), folder, progress)
         if folder:
             from shoal.report import write_evaluation
 
@@ -112,13 +117,18 @@ def evaluate(
     return evaluation.metrics
 
 
-def _data(given: Source) -> Data:
+def _given(source: Source, y: Any, options: Mapping[str, Any]) -> tuple[Data, Options]:
     import pandas as pd
 
-    return given if isinstance(given, pd.DataFrame) else Path(given)
+    if y is not None:
+        data, targets = with_answers(source, y)
+        return data, Options.parse(**{**options, "target": targets})
+    if not isinstance(source, str | PathLike | pd.DataFrame):
+        raise ShoalError("Arrays need their answers too: give X and y.")
+    return source if isinstance(source, pd.DataFrame) else Path(source), Options.parse(**options)
 
 
 def _name_of(data: Data) -> str:
     if not isinstance(data, Path):
-        return "table"
+        return "series" if isinstance(data, Cases) else "table"
     return data.resolve().parent.name if data.name.lower() == "labels.csv" else data.resolve().stem

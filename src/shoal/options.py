@@ -112,7 +112,7 @@ class Option:
     typed: Any = str  # on the command line
     least: int | None = None  # of a whole number
     panel: str = "Data"  # of --help
-    kind: str | None = None  # the only one that uses it
+    kinds: Sequence[str] = ()  # the only ones that use it
     commands: Sequence[str] = ("inspect",)  # that take it, besides `fit`
     may_change: bool = False  # when a run is resumed
 
@@ -130,10 +130,11 @@ def _option(text: str, metavar: str | None, parse: Any = lambda given: given, de
 
 
 _READING, _ALL = ("inspect", "evaluate"), ("inspect", "evaluate", "predict")
-_images = partial(_option, panel="Images", kind="segmentation")
-_skeletons = partial(_option, panel="Skeletons", kind="skeleton")
-_tables = partial(_option, panel="Tables", kind="table")
-_video = partial(_option, panel="Video", kind="video", commands=())
+_images = partial(_option, panel="Images", kinds=["segmentation"])
+_skeletons = partial(_option, panel="Skeletons", kinds=["skeleton"])
+_RECORDINGS = ["skeleton", "series", "video"]
+_tables = partial(_option, panel="Tables", kinds=["table"])
+_video = partial(_option, panel="Video", kinds=["video"], commands=())
 _search = partial(_option, panel="Search", commands=())
 _hardware = partial(_option, panel="Hardware", commands=(), may_change=True)
 
@@ -159,6 +160,20 @@ class Options:
         default=(),
         commands=_READING,
     )
+    problem: str | None = _option(
+        "classification, ordinal or regression.", "NAME", _parse_name, kinds=[*_RECORDINGS, "table"]
+    )
+    input: Sequence[str] = _option(
+        "A manifest's column, as an input beside the recording.",
+        "COLUMN",
+        _parse_columns,
+        typed=list[str],
+        default=(),
+        kinds=_RECORDINGS,
+    )
+    rate: float | None = _option(
+        "Frames a second, for files that give none.", "HZ", _parse_rate, commands=_ALL, kinds=_RECORDINGS[:2]
+    )
     positive: str | None = _option("The class that is looked for.", "LABEL", str, commands=_READING)
     folds: int | str | None = _option("Cross-validate the whole search: K or 'subject'.", "K", _parse_folds)
     split_seed: int = _option("Draws another split.", "N", typed=int, least=0, default=0)
@@ -178,8 +193,6 @@ class Options:
     area: str | None = _images("Where polygons were drawn: a file, or 'all'.", "FILE", str, commands=_READING)
     tile: int | None = _images("The side of training and prediction tiles.", "PIXELS", typed=int, least=16)
     bones: str | None = _skeletons("Your own bones: two joints a line.", "FILE", str, typed=Path)
-    rate: float | None = _skeletons("Frames a second, for files that give none.", "HZ", _parse_rate, commands=_ALL)
-    problem: str | None = _tables("regression or classification.", "NAME", _parse_name)
     drop: Sequence[str] = _columns("A column to leave out.")
     keep: Sequence[str] = _columns("A column to use, though it looks like an ID.")
     categorical: Sequence[str] = _columns("A column of codes, and not amounts.")

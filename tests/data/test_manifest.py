@@ -3,6 +3,7 @@ import pytest
 from shoal import ShoalError
 from shoal.data.labelled import list_labelled
 from shoal.data.segmentation.pairs import find_pairs
+from shoal.options import Options
 
 CLEAN = "path,mask,patient,split\nimages/a.png,masks/a.png,Zoë,train\nimages/b.png,masks/b.png,007,test\n"
 SAVED_AS = {
@@ -79,7 +80,7 @@ def labelled(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-    files = list_labelled(folder, None, lambda path: path.suffix == ".npy").files
+    files = list_labelled(folder, Options(), lambda path: path.suffix == ".npy").files
     return sorted((file.label, file.subject, file.split) for file in files)
 
 

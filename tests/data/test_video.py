@@ -9,9 +9,10 @@ from PIL import Image
 
 from shoal.data.video.decoding import Footage, read_footage
 from shoal.data.video.motion import Motion
-from shoal.data.video.signer import HANDS
+from shoal.data.video.signer import HANDS, PERSON, legs_seen
 from shoal.errors import BadFile
 from shoal.tasks.video.model import clip_from
+from shoal.tasks.video.recipes import landmark_recipes
 
 CODECS = {"mp4": "libx264", "mov": "libx264", "mkv": "libx264", "avi": "libx264", "webm": "libvpx"}
 
@@ -156,9 +157,24 @@ def test_a_lost_hand_keeps_its_shape_and_follows_the_wrist():
     joints = np.random.default_rng(0).uniform(0, 200, (1, 75, 3)).repeat(5, axis=0)
     joints[:, 11], joints[:, 12] = (150, 100, 7), (50, 100, 9)
     joints[0], joints[:, 33:54], joints[2, 54:], joints[2, 16] = np.nan, np.nan, np.nan, (300, 100, 5)
-    frames = clip_from({"joints": joints, "rate": 10}).frames
+    frames = clip_from({"joints": joints, "rate": 10}, {}).frames
     right = frames[:, HANDS[1]]
     assert (len(frames), np.isfinite(frames).all()) == (4, True)
     np.testing.assert_allclose(right[1, 0], (2, 0, 0))
     np.testing.assert_allclose(right[1] - right[1, 0], right[0] - right[0, 0], atol=1e-6)
-    assert clip_from({"joints": joints[:1], "rate": 10}) is None
+    assert clip_from({"joints": joints[:1], "rate": 10}, {}) is None
+
+
+def test_legs_in_view_are_kept_from_any_side_and_are_not_mirrored():
+    rng, reading = np.random.default_rng(0), {"whole": True}
+    joints = np.full((6, 75, 3), np.nan)
+    joints[:, :33] = rng.uniform(20, 80, (33, 3))
+    joints[:, 12] = joints[:, 11]  # from the side, the shoulders hide each other
+    limping = joints.copy()
+    limping[3:, 27, 1] -= 15
+    assert legs_seen({"joints": joints, "size": np.array([100, 100])}).all()
+    assert not legs_seen({"joints": joints, "size": np.array([100, 20])}).any()
+    first, second = (clip_from({"joints": one, "rate": 10}, reading).frames for one in (joints, limping))
+    assert PERSON.joints[np.abs(first - second).sum(axis=(0, 2)).argmax()] == "left_ankle"
+    assert np.abs(first).max() < 1
+    assert not any(recipe.defaults()["either_hand"] for recipe in landmark_recipes({}, whole=True))

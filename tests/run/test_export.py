@@ -139,7 +139,7 @@ def test_every_family_on_landmarks(tmp_path, monkeypatch):
     recipes = (recipe for recipe in landmark_recipes({"frames": "8"}) if " " not in recipe.name)
     members = [sign_architecture(recipe.defaults() | {"graph_width": 16}) for recipe in recipes]
     model = shoal.load(run := untrained(members, Landmarks(8), tmp_path))
-    monkeypatch.setattr(VideoModel, "clip_of", lambda _, name: clip_from(found[name]))
+    monkeypatch.setattr(VideoModel, "clip_of", lambda _, name: clip_from(found[name], {}))
     found = {name: {"joints": RNG.uniform(0, 200, (9, 75, 3)), "rate": 10} for name in "xyz"}
     inputs = inputs_of(model, list(found))
     inputs["joints"] = inputs["joints"] * 80 + np.array([160, 90, 0], dtype=np.float32)  # in pixels again

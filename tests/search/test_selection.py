@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from shoal.search.selection import Selector, blended
-from shoal.targets.classes import ACCURACY, Classes
+from shoal.targets.class_metrics import ACCURACY
+from shoal.targets.classes import Classes
 from shoal.targets.masks import MEAN_IOU, Masks
 from shoal.targets.objective import Objective
 from shoal.targets.regression import RMSE, Regression

@@ -105,6 +105,9 @@ def predict(
     threshold: Annotated[
         float | None, typer.Option(help="The probability from which the answer is the positive class.", metavar="P")
     ] = None,
+    by_subject: Annotated[
+        bool, typer.Option("--by-subject", help="One answer for each subject of a manifest.")
+    ] = False,
     probabilities: Annotated[bool, _for_images("--probabilities", "Also write STEM_probability.tif.")] = False,
     polygons: Annotated[bool, _for_images("--polygons", "Also write STEM.gpkg.")] = False,
     min_area: Annotated[
@@ -117,7 +120,9 @@ def predict(
     from shoal.tasks.model import Request
 
     given = Options.parse(**options)
-    request = Request(top, given.sheet, given.rate, given.nodata, threshold, probabilities, polygons, min_area)
+    request = Request(
+        top, given.sheet, given.rate, given.nodata, threshold, probabilities, polygons, min_area, by_subject
+    )
     with display() as progress:
         model = api.load(run, given.device)
         model.check(request)
@@ -162,7 +167,7 @@ def _fit(data: Path, out: Path | None, options: Options) -> None:
     try:
         from shoal.api import fit_since
 
-        run = fit_since(STARTED, data, out, options)
+        run = fit_since(STARTED, data, options, out)
     except KeyboardInterrupt as stop:
         _say("Interrupted. The same command resumes the run.")
         raise typer.Exit(128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)) from None

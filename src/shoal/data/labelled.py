@@ -1,8 +1,10 @@
 """Lists labelled files, from a manifest or from a folder for each class."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from shoal.data.folders import IsSample, walk_samples
 from shoal.data.manifest import (
@@ -15,9 +17,11 @@ from shoal.data.manifest import (
     manifest_of,
     refuse_group,
 )
-from shoal.data.names import class_names
+from shoal.data.names import class_names, missing_marks
+from shoal.data.spreadsheets import column_key
 from shoal.data.subjects import are_labels, names_a_person, subjects_in_paths
 from shoal.errors import ShoalError, listing
+from shoal.options import Options
 
 _CLUTTER = ("", ".txt", ".md", ".db", ".ini")
 
@@ -29,31 +33,61 @@ class Labelled:
     label: str
     subject: str = ""
     split: str = ""
+    cells: Sequence[str] = ()  # of the columns that --input names
 
     def described(self, digest: str) -> list[str]:
         """Its part of a fingerprint, which stays the same when the data is moved."""
-        return [self.path.name, self.label, self.subject, self.split, digest]
+        return [self.path.name, self.label, self.subject, self.split, digest, *self.cells]
 
 
-def count_labelled(data: Path, is_sample: IsSample) -> int:
+class Input(NamedTuple):
+    """Something to predict."""
+
+    name: str
+    source: Any
+    subject: str = ""
+    cells: Sequence[str] = ()
+
+
+def labelled_paths(data: Path, is_sample: IsSample) -> list[Path]:
     if path := manifest_of(data):
         manifest = Manifest(path)
-        listed = manifest.cells(PATH_COLUMNS) if manifest.find(PATH_COLUMNS) and manifest.find(LABEL_COLUMNS) else []
-        return sum(is_sample(manifest.locate(cell)) for cell in listed if cell)
-    return sum(sample.parent != data for sample in walk_samples(data, is_sample))
+        listed = manifest.cells(PATH_COLUMNS) if manifest.find(PATH_COLUMNS) else []
+        return [path for cell in listed if cell and is_sample(path := manifest.locate(cell))]
+    return [sample for sample in walk_samples(data, is_sample) if sample.parent != data]
 
 
-def list_labelled(data: Path, group: str | None, is_sample: IsSample) -> Listing[Labelled]:
+def list_labelled(data: Path, options: Options, is_sample: IsSample) -> Listing[Labelled]:
+    if len(options.target) > 1:
+        raise ShoalError("Recordings take one --target. Fit each on its own.")
     if path := manifest_of(data):
-        manifest = Manifest(path)
-        return manifest.listing(
-            class_names(manifest.cells(LABEL_COLUMNS)),
-            "label",
-            group,
-            lambda _, name, *rest: Labelled(manifest.locate(name), name, *rest),
-        )
+        return _from_manifest(Manifest(path), options)
+    if options.target or options.input:
+        raise ShoalError(f"--target and --input name columns, but {data} has no labels.csv. Add one that has them.")
+    group = options.group
     refuse_group(data, group)
     return _from_folders(data, group, is_sample)
+
+
+def _from_manifest(manifest: Manifest, options: Options) -> Listing[Labelled]:
+    called = options.target[0] if options.target else "label"
+    if column_key(called) in map(column_key, options.input):
+        raise ShoalError(f"--input {called} is what is to be predicted. Leave it out.")
+    answers = manifest.named(called, "--target") if options.target else manifest.cells(LABEL_COLUMNS)
+    if options.target:
+        gaps = missing_marks(answers)
+        answers = ["" if answer in gaps else answer for answer in answers]
+    cells = _cells_by_row(manifest, options.input)
+
+    def file(number: int, name: str, label: str, subject: str, split: str) -> Labelled:
+        return Labelled(manifest.locate(name), name, label, subject, split, cells[number])
+
+    return manifest.listing(class_names(answers), called, options.group, file)
+
+
+def _cells_by_row(manifest: Manifest, names: Sequence[str]) -> dict[int, list[str]]:
+    columns = [manifest.named(name, "--input") for name in names]
+    return {number: cells for number, *cells in zip(manifest.row_numbers, *columns, strict=True)}
 
 
 def _from_folders(root: Path, group: str | None, is_sample: IsSample) -> Listing[Labelled]:
@@ -107,16 +141,21 @@ def _split_folders(root: Path, homes: set[tuple[str, ...]]) -> set[tuple[str, ..
     return splits
 
 
-def list_inputs(source: Path, is_sample: IsSample) -> list[tuple[str, Path]]:
-    """The files to predict, each with the name that its row gets."""
+def list_inputs(source: Path, is_sample: IsSample, columns: Sequence[str]) -> list[Input]:
+    """The files to predict, each with its cells of these columns."""
     path = manifest_of(source)
     if path and (source.is_dir() or not is_sample(source) or _lists_files(path)):
         manifest = Manifest(path)
-        return [(cell, manifest.locate(cell)) for cell in manifest.cells(PATH_COLUMNS) if cell]
+        rows = zip(
+            manifest.cells(PATH_COLUMNS), manifest.people(), _cells_by_row(manifest, columns).values(), strict=True
+        )
+        return [Input(name, manifest.locate(name), subject, cells) for name, subject, cells in rows if name]
+    if columns:
+        raise ShoalError(f"This model also needs {listing(columns)}. List {source} in a manifest with those columns.")
     samples = [source] if source.is_file() or is_sample(source) else list(walk_samples(source, is_sample))
     if not samples:
         raise ShoalError(f"{source} holds nothing that this model can read.")
-    return [(str(sample), sample) for sample in samples]
+    return [Input(str(sample), sample) for sample in samples]
 
 
 def _lists_files(path: Path) -> bool:

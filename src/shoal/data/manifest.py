@@ -79,6 +79,12 @@ class Manifest:
         self._used.add(key)
         return text_of(self._table.iloc[:, self._keys.index(key)]).tolist()
 
+    def named(self, name: str, option: str) -> list[str]:
+        """The cells of the column that an option names."""
+        if column_key(name) not in self._keys:
+            raise unknown(f"{option} column of {self.path}:", name, filter(None, self._table.columns))
+        return self.cells([column_key(name)])
+
     def columns_like(self, pattern: str, is_fitting: Callable[[str], bool]) -> dict[str, list[str]]:
         """The cells of the columns that have such a name, and a fitting cell."""
         named = [(place, key) for place, key in enumerate(self._keys) if re.fullmatch(pattern, key)]
@@ -99,15 +105,19 @@ class Manifest:
         self, answers: Sequence[str], called: str, group: str | None, file: Callable[..., File]
     ) -> Listing[File]:
         """`file(number, path, answer, subject, split)` for each row that has a path and one of the `answers`."""
-        subjects, notes = self._subjects_of_files(group, answers if called == "label" else None)
-        found = Listing[File](notes=notes)
+        subjects, notes = self._subjects_of_files(group, None if called == "mask" else answers)
+        found, unanswered = Listing[File](notes=notes), []
         rows = zip(self.row_numbers, self.cells(PATH_COLUMNS), answers, subjects, self.splits(), strict=True)
         for number, name, answer, subject, split in rows:
             if name and answer:
                 found.files.append(file(number, name, answer, subject, split))
+            elif name and called not in ("label", "mask"):
+                unanswered.append(number)
             else:
                 lack = f"{name} has no {called}" if name else "there is no path"
                 found.problems.append(f"{self.path.name}, row {number}: {lack}")
+        if unanswered:
+            found.notes.append(f"Left out {len(unanswered)} row(s) with no {called}: {listing(unanswered)}.")
         if {"start", "end"} <= set(self._keys) and len(set(names := self.cells(PATH_COLUMNS))) < len(names):
             raise ShoalError(
                 f"{self.path} labels parts of files by start and end, and Shoal reads whole files. "
@@ -163,6 +173,13 @@ class Manifest:
                 raise ShoalError(f"{self.path}, row {number}: the split is {cell!r}. Write train, val or test.")
         splits = [SPLIT_WORDS.get(cell.lower(), "") for cell in cells]
         return ["all"] * len(splits) if set(splits) == {"train"} else splits
+
+    def people(self) -> list[str]:
+        """Each row's subject; empty unless that is certain."""
+        try:
+            return self._subjects_of_files(None, None).names
+        except ShoalError:
+            return [""] * len(self._table)
 
     def _subjects_of_files(self, group: str | None, labels: Sequence[str] | None) -> Subjects:
         may_be_column = group != BY_FOLDER or BY_FOLDER in self._keys

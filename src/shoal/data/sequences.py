@@ -24,22 +24,25 @@ class Clips:
     shape: tuple[int, ...]  # of one frame
     lengths: NDArray[np.intp]
     rates: NDArray[np.float64]
+    inputs: NDArray[np.float32] | None = None  # (clips, coded inputs), that go beside the frames
 
     @classmethod
-    def joined(cls, clips: Iterable[Clip]) -> Clips:
+    def joined(cls, clips: Iterable[Clip], inputs: NDArray[np.float32] | None = None) -> Clips:
         frames, rates = zip(*clips, strict=True)
-        return cls(np.concatenate(frames), frames[0].shape[1:], np.array([len(one) for one in frames]), np.array(rates))
+        lengths = np.array([len(one) for one in frames])
+        return cls(np.concatenate(frames), frames[0].shape[1:], lengths, np.array(rates), inputs)
 
     @classmethod
-    def stored(cls, clips: Iterable[Clip], path: Path) -> Clips:
-        """Written to a file one by one, so they need not fit in memory."""
+    def stored(cls, clips: Iterable[Clip], path: Path | None) -> Clips:
+        """Written to a file one by one, so they need not fit in memory. With no path, they are only measured."""
         writer, lengths, rates, written = CacheWriter(path), [], [], 0
         for frames, rate in clips:
             writer.write(Slot(0, frames.shape, "float32"), written, frames)
             written += len(frames)
             lengths.append(len(frames))
             rates.append(rate)
-        return cls(MappedFile(path), frames.shape[1:], np.array(lengths), np.array(rates))
+        source = MappedFile(path) if path else np.zeros(0, dtype=np.float32)
+        return cls(source, frames.shape[1:], np.array(lengths), np.array(rates))
 
     @property
     def frames(self) -> NDArray[np.float32]:

@@ -1,5 +1,7 @@
 """Bidirectional LSTM layers and a softmax."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -37,9 +39,9 @@ class BiLSTM(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(batch, time, features...) -> (batch, classes) probabilities"""
-        return self.logits(x).softmax(dim=-1)
+        return self.scores(x).softmax(dim=-1)
 
-    def logits(self, x: Tensor) -> Tensor:
+    def scores(self, x: Tensor) -> Tensor:
         x = x.flatten(2)
         x = x * self.input_dropout(torch.ones_like(x[:, :1]))  # the same features in every frame
         if self.embed is None:
@@ -54,9 +56,11 @@ class BiLSTM(nn.Module):
     def output_biases(self) -> list[Tensor]:
         return [self.head.bias]
 
-    def loss(self, x: Tensor, labels: Tensor) -> Tensor:
+    def loss(
+        self, x: Tensor, labels: Tensor, criterion: Callable[[Tensor, Tensor], Tensor] = functional.cross_entropy
+    ) -> Tensor:
         """`labels` are class numbers, or rows of probabilities."""
-        return functional.cross_entropy(self.logits(x), labels)
+        return criterion(self.scores(x), labels)
 
     def cost(self, frames: int) -> float:
         """Of reading one clip, in multiply-adds."""

@@ -6,10 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from shoal.nets.bilstm import BiLSTM
 from shoal.nets.graph import Graph
-from shoal.nets.rocket import Rocket
-from shoal.nets.sbgc_lstm import SBGCLSTM
 from shoal.nets.sequence import SequenceClassifier
 
 ANCHORS = 6  # joints that the stream of distances measures from
@@ -59,12 +56,7 @@ class MovementClassifier(SequenceClassifier):
         self.register_buffer("anchors", graph.ends(ANCHORS), persistent=False)
         channels = sum(len(self.anchors) if name == "distances" else dimensions for name in streams)
         self.standardise = nn.BatchNorm1d(joints * channels, eps=1e-4)
-        if family == "ridge":
-            self.network = Rocket(joints * channels, frames=frames, **network)
-        elif family == "bilstm":
-            self.network = BiLSTM(joints * channels, **network)
-        else:
-            self.network = SBGCLSTM(joints, bones, channels, **network)
+        self.attach(joints, bones, channels, family=family, **network)
 
     def aligned(self, clips: Tensor) -> Tensor:
         if len(self.twins):

@@ -68,30 +68,35 @@ def views(stored: Tensor, clips: Extents, frames: int, window: float) -> tuple[T
     return windows(stored, clips, frames, torch.full_like(places, window), places)
 
 
-def averaged(ensemble: Ensemble, stored: Tensor, clips: Extents) -> Tensor:
+def averaged(ensemble: Ensemble, stored: Tensor, clips: Extents, inputs: Tensor | None = None) -> Tensor:
     """(clips, classes): the mean over the members and their views."""
 
     def answer(member: SequenceClassifier) -> Tensor:
         device = next(member.buffers()).device
-        each: Tensor = member(*(part.to(device) for part in views(stored, clips, member.frames, member.window)))
-        return each.view(-1, len(view_places(member.window)), each.shape[1]).mean(dim=1)
+        count = len(view_places(member.window))
+        beside = [] if inputs is None else [inputs[:, None].expand(-1, count, -1).flatten(0, 1)]
+        each: Tensor = member(
+            *(one.to(device) for one in (*views(stored, clips, member.frames, member.window), *beside))
+        )
+        return each.view(-1, count, each.shape[1]).mean(dim=1)
 
     return ensemble.mean(answer)
 
 
 class WholeClips(nn.Module):
-    """What is exported: (batch, frames, ...), and each clip's frames a second unless they all have `rate`."""
+    """What is exported: (batch, frames, ...), and each clip's frames a second unless all have `rate`; any inputs."""
 
-    def __init__(self, ensemble: Ensemble, prepare: Callable[[Tensor], Tensor], rate: float = 1.0) -> None:
+    def __init__(self, ensemble: Ensemble, prepare: Callable[[Tensor], Tensor], rate: float | None) -> None:
         super().__init__()
         self.ensemble, self.prepare, self.rate = ensemble, prepare, rate
 
-    def forward(self, inputs: Tensor, rates: Tensor | None = None) -> Tensor:
-        clips = self.prepare(inputs)
+    def forward(self, raw: Tensor, second: Tensor | None = None, third: Tensor | None = None) -> Tensor:
+        clips = self.prepare(raw)
+        rates, inputs = (second, third) if self.rate is None else (None, second)
         lengths = torch.ones_like(clips.flatten(2)[:, :, 0]).sum(dim=1, keepdim=True)
-        each = torch.full_like(lengths, self.rate) if rates is None else rates[:, None]
+        each = torch.full_like(lengths, self.rate or 1.0) if rates is None else rates[:, None]
         extents = Extents(lengths.cumsum(dim=0) - lengths, lengths - 1, each)
-        return averaged(self.ensemble, clips.flatten(0, 1), extents)
+        return averaged(self.ensemble, clips.flatten(0, 1), extents, inputs)
 
 
 class FrameFeatures(nn.Module):

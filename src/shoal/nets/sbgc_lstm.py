@@ -1,6 +1,6 @@
 """SBGC-LSTM: graph-convolutional LSTMs with attention, over a temporal hierarchy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
@@ -62,6 +62,10 @@ class SBGCLSTM(nn.Module):
         """(batch, time, joints, channels) -> (batch, classes): both heads' mean probabilities at the last step."""
         return self.logits(self.read(x).features[:, -1:])[:, 0].float().softmax(dim=-1).mean(dim=0)
 
+    def scores(self, x: Tensor) -> Tensor:
+        """Both heads' mean outputs at the last step, where they are amounts."""
+        return self.logits(self.read(x).features[:, -1:])[:, 0].float().mean(dim=0)
+
     def read(self, x: Tensor) -> Reading:
         places = self.embed(x.transpose(0, 1))  # P_t
         changes = torch.diff(places, dim=0, prepend=places[:1])  # V_t = P_t - P_(t-1)
@@ -90,7 +94,14 @@ class SBGCLSTM(nn.Module):
     def output_biases(self) -> list[Tensor]:
         return [head.get_parameter("biases" if isinstance(head, FuzzyHead) else "bias") for head in self.heads]
 
-    def loss(self, x: Tensor, labels: Tensor, spread: float = 0.01, focus: float = 0.001) -> Tensor:
+    def loss(
+        self,
+        x: Tensor,
+        labels: Tensor,
+        spread: float = 0.01,
+        focus: float = 0.001,
+        criterion: Callable[[Tensor, Tensor], Tensor] = functional.cross_entropy,
+    ) -> Tensor:
         """Both heads' cross-entropy at every step, and two terms on attention, weighted by lambda and beta.
 
         `labels` are class numbers, or rows of probabilities.
@@ -98,7 +109,7 @@ class SBGCLSTM(nn.Module):
         reading = self.read(x)
         logits = self.logits(reading.features).float()
         steps = 2 * logits.shape[1]
-        loss = steps * functional.cross_entropy(logits.flatten(0, 2), torch.cat([labels] * steps))
+        loss = steps * criterion(logits.flatten(0, 2), torch.cat([labels] * steps))
         for a in reading.attention:
             loss = loss + spread * ((1 - a.mean(dim=0)) ** 2).sum(dim=-1).mean()  # every joint gets attention
             loss = loss + focus * (a.sum(dim=-1) ** 2).mean()  # few joints at a time

@@ -27,6 +27,7 @@ STYLE: Any = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
 }
+NAMED_JOINTS = 5
 LABELLED = 24  # classes, up to which a confusion matrix names them
 
 
@@ -93,6 +94,11 @@ def _body_map(axes: Axes, figure: Saved) -> None:
         places[:, 0], places[:, 1], sizes, values, cmap="YlOrRd", vmin=0, vmax=figure["top"], edgecolors=GREY
     )
     axes.figure.colorbar(dots, shrink=0.6)
+    for rank, joint in enumerate(np.argsort(-values, kind="stable")[:NAMED_JOINTS]):
+        side = 1 if places[joint, 0] >= places[:, 0].mean() else -1
+        style: Any = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", "va": "center", "size": 8}
+        name = _label(figure["joints"][joint].replace("_", " "), 18)
+        axes.annotate(name, places[joint], (14 * side, 5 * (-1) ** rank), **style)
     axes.set_aspect("equal", adjustable="datalim")
     axes.margins(0.08)
     axes.set_axis_off()
@@ -100,7 +106,7 @@ def _body_map(axes: Axes, figure: Saved) -> None:
 
 def _timeline(axes: Axes, figure: Saved) -> None:
     rows = [_label(name, 18) for name in figure["rows"]]
-    _resize(axes, 0.8 + 0.14 * len(rows))
+    _resize(axes, max(1.9, 0.8 + 0.14 * len(rows)))
     extent = (0, 100, len(rows) - 0.5, -0.5)
     image = axes.imshow(figure["values"], cmap="YlOrRd", aspect="auto", extent=extent, interpolation="nearest")
     axes.figure.colorbar(image, shrink=0.6)

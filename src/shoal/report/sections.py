@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 from shoal.options import Options, flag
 from shoal.progress import format_number
 from shoal.run.migrations import NO_RECIPE
-from shoal.run.scores import class_table, group_of, signed_percent
+from shoal.run.scores import class_table, group_of, signed_percent, subject_rows, subjects_right
 from shoal.targets.figures import Table
 
 MOST_SUBJECTS = 300
@@ -23,6 +23,9 @@ MEANINGS = {
     "mean_dice": "Each class's Dice score, a kinder measure of overlap than IoU, averaged; 1 is perfect.",
     "accuracy": "The share of answers that are right.",
     "balanced_accuracy": "Each class's share of right answers, averaged, so that a rare class counts as much.",
+    "auc": "How often a positive sample gets a higher probability than a negative one; 0.5 is chance.",
+    "log_loss": "How surprised the model is by the truth; 0 is perfect.",
+    "kappa": "Agreement with the true grade, where a far miss counts most; 0 is chance, and 1 is perfect.",
     "rmse": "The size of a typical error, in the target's unit. Large errors count most.",
     "mae": "The mean size of an error, in the target's unit.",
     "r2": "The share of the target's variation that the model explains; 1 is perfect.",
@@ -46,7 +49,29 @@ def score_tables(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
         shown = subjects[:: 1 + len(subjects) // (MOST_SUBJECTS + 1)]
         some = f" {len(shown)} of {len(subjects)} are shown." * (len(shown) < len(subjects))
         caption = f"On the test set, the lowest first.{some}"
-        tables.append(Table(f"By {group_of(metrics)}", caption, [group_of(metrics), metrics["title"]], shown, bars=1))
+        tables.append(
+            Table(
+                f"By {group_of(metrics)}",
+                caption,
+                [group_of(metrics), metrics.get("subjects_title", metrics["title"])],
+                shown,
+                bars=1,
+            )
+        )
+    if confounds := metrics.get("confounds"):
+        scored = {"the model": {**metrics["test"], "subject_level": metrics.get("subject_level")}}
+        scored |= {f"{name} alone": scores for name, scores in confounds.items()}
+        rows = [
+            [name, own[metrics["metric"]], *([subjects_right(own["subject_level"])] if own["subject_level"] else [])]
+            for name, own in scored.items()
+        ]
+        caption = "A linear model of these alone, on the same test set. If it comes close, the model may rest on them."
+        tables.insert(0, Table("Confounds", caption, ["from", metrics["title"], ""][: len(rows[0])], rows))
+    if level := metrics.get("subject_level"):
+        caption = f"Each test subject's recordings are pooled: {subjects_right(level)}."
+        tables.insert(
+            0, Table("One answer for each subject", caption, ["", "value", "95% interval"], subject_rows(metrics))
+        )
     return [table.saved() for table in tables]
 
 

@@ -19,13 +19,14 @@ def model_spec(spec: dict[str, Any]) -> dict[str, Any]:
     """
     if spec["shoal_format"] > 1:
         return spec
-    spec = {**spec, "class_weights": [1.0] * len(spec["classes"])}
+    spec = {**spec, "class_weights": [1.0] * len(spec["classes"]), "positive": 1 if len(spec["classes"]) == 2 else None}
     if spec["kind"] == "segmentation":
         from shoal.data.segmentation.surveys import certain_fills
 
         spec["layout"] = {**spec["layout"], "fills": certain_fills(min(low for low, _ in spec["ranges"]))}
-        spec["positive"] = 1 if len(spec["classes"]) == 2 else None
         spec["members"] = [_on_encoder(member) if "encoder" in member else member for member in spec["members"]]
+    if spec["kind"] in ("skeleton", "video"):
+        spec |= {"problem": "classification", "targets": [], "inputs": []}
     if spec["kind"] == "skeleton":
         spec["rates"] = {"undeclared": spec["rate"]}
     return spec

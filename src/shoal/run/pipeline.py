@@ -28,11 +28,10 @@ from shoal.run.inspection import Inspection, inspect_data
 from shoal.run.migrations import FORMAT
 from shoal.run.resuming import named_splits, recover
 from shoal.run.saved_model import discard_staged, load_model, publish_model, stage_model
-from shoal.run.scores import beside_trivial, metric_named, rows, summarise
+from shoal.run.scores import beside_trivial, confound_scores, metric_named, rows, summarise
 from shoal.run.seen import record_seen
 from shoal.run.testing import is_tested, pooled_tests, save_test, write_evidence
 from shoal.search.context import Context
-from shoal.search.contract import Member
 from shoal.search.coordinator import Coordinator
 from shoal.search.executors import Executor
 from shoal.search.final import Finisher
@@ -43,7 +42,7 @@ from shoal.search.store import Store, opened
 from shoal.search.summary import summary_of
 from shoal.targets.objective import Objective
 from shoal.tasks import kind_named
-from shoal.tasks.contract import Data, Setup
+from shoal.tasks.contract import Data, Explanation, Setup
 from shoal.training.hardware import Hardware
 from shoal.version import __version__
 
@@ -137,6 +136,7 @@ class _Fit:
         if len(tested):
             metrics["trivial"], warnings = beside_trivial(task, metric, self.splits[-1].final, tested, statistics)
             metrics["warnings"][:0] = warnings
+            metrics["confounds"] = confound_scores(task, metric, self.splits)
             with run_output(self.folder.path / "test_predictions.csv") as partial:
                 write_csv(partial, rows(task, metric, tested, statistics))
         trials = sum(result["trials"] for result in results)
@@ -156,7 +156,7 @@ class _Fit:
             "notes": [
                 *self.inspection.notes,
                 *self.prepared.notes,
-                *(note for one in results for note in one["notes"]),
+                *dict.fromkeys(note for one in results for note in one["notes"]),
             ],
             "finishes": finishes + 1,
             "budget": self.options.budget(),
@@ -194,11 +194,11 @@ class _Fit:
         for note in notes:
             self.progress.say(f"Note: {note}")
         summary = summary_of(context)
-        model = load_model(self._stage(context.store.best_so_far(), split, home), options.device)  # as it was saved
+        model = load_model(self._stage(context.store, split, home), options.device)  # as it was saved
         started = self.clock.now()
         statistics = self.task.test(model, split.test, self.progress)
         seconds = (self.clock.now() - started) / len(split.test) if len(split.test) else None
-        explanation = self.task.explain(model, split, statistics)
+        explanation = self.task.explain(model, split, statistics) if self._explains(split) else Explanation()
         save_test(home, statistics, explanation)
         findings = list(explanation.lines)
         return {
@@ -209,13 +209,19 @@ class _Fit:
             "prediction_seconds": seconds,
         }
 
+    def _explains(self, split: Split) -> bool:
+        """The model that is kept; and the first fold's, for what takes test samples to show."""
+        return split is self.splits[0] or split is self.splits[-1]
+
     def _recipes(self, split: Split) -> dict[str, Recipe]:
         recipes = within(self.prepared.recipes(split.folds[0].train), self.prepared.trainer, self.options.max_params)
         return {recipe.name: recipe for recipe in recipes}
 
-    def _stage(self, members: list[Member], split: Split, home: Path) -> Path:
+    def _stage(self, store: Store, split: Split, home: Path) -> Path:
+        members = store.best_so_far()
         trainer, names = self.prepared.trainer, {"kind": self.inspection.kind, "metric": self.metric.name}
         spec = {**names, **trainer.model_spec(members, split.final), **self.task.target.spec(split.final)}
+        spec |= self.task.target.calibration(store.out_of_fold(), spec)
         beside = self.prepared.tensors(members) if self.prepared.tensors else {}
         return stage_model(spec, {**trainer.ensemble(members).state_dict(), **beside}, home)
 
@@ -223,17 +229,14 @@ class _Fit:
         """A search gets an equal share of the time that is left, and keeps it when it is resumed."""
         options, now = self.options, self.clock.now()
         if store.study.notes.get("share", {}).get("budget") != options.budget():
-            deadline = (
-                now + (options.time - now) / searches_left - min(CLOSING_SECONDS, options.time / 10)
-                if options.time
-                else inf
-            )
+            end = options.time - min(CLOSING_SECONDS, options.time / 10) if options.time else inf
+            deadline = now + (end - now) / searches_left
             store.study.note("share", {"budget": options.budget(), "deadline": deadline})
         budget = Budget(store.study.notes["share"]["deadline"], options.trials, options.epochs)
 
         def closing_seconds(validation_seconds: float) -> float:
             saving = SAVING_SECONDS + (BACKBONE_SECONDS if self.prepared.tensors else 0.0)
-            return saving + self.task.closing_seconds(split, validation_seconds)
+            return saving + self.task.closing_seconds(split, validation_seconds, self._explains(split))
 
         def tick(phase: str) -> None:
             self.progress.show(label + phase, store.status(self.metric.title))
@@ -250,12 +253,12 @@ class _Fit:
         """After Ctrl-C. The model is not tested, since the run is not finished; a tested one is not replaced."""
         self._save_clock()
         with opened(home, self.metric.higher_is_better) as store:
-            members = store.best_so_far()
-        discard_staged(home)
+            discard_staged(home)
+            if (is_trained := bool(store.best_so_far())) and not self.folder.metrics.exists():
+                self._stage(store, split, self.folder.path)
         if self.folder.metrics.exists():
             self.progress.say(f"The tested model in {self.folder.path} is unchanged.")
-        elif members:
-            self._stage(members, split, self.folder.path)
+        elif is_trained:
             publish_model(self.folder.path)
             self.progress.say(f"The best model so far is in {self.folder.path}. It is usable, but has not been tested.")
         elif (finished := self.folder.path / "folds" / "1" / "model").exists():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shoal.data.samples import Indices
-from shoal.data.split import STRANGERS
+from shoal.data.split import STRANGERS, Split
 from shoal.errors import listing, unknown
 from shoal.progress import format_number
 from shoal.targets.metrics import Metric, Statistics, clearly_better, interval
@@ -31,20 +31,22 @@ def summarise(
 ) -> dict[str, Any]:
     """`leaked` are the tested samples that are not new to the model. With no tested sample, every score is None."""
     named, subjects = np.unique(np.array(task.samples.subjects)[tested], return_inverse=True)
-    by_subject = metric.by_group(statistics, subjects).tolist() if len(tested) else []
+    each = metric.each or metric
+    by_subject = each.by_group(statistics, subjects).tolist() if len(tested) else []
     is_new = ~np.isin(tested, leaked)
     by_class = task.target.by_class(statistics) if len(tested) else {}
     missed = task.target.never_predicted(statistics)
     return {
         "metric": metric.name,
         "title": metric.title,
-        "test": {each.name: each.score(statistics) if len(tested) else None for each in task.target.metrics},
-        "titles": {each.name: each.title for each in task.target.metrics},
+        "test": {one.name: one.score(statistics) if len(tested) else None for one in task.target.metrics},
+        "titles": {one.name: one.title for one in task.target.metrics},
         "interval": interval(metric, statistics, task.samples.units[tested]) if len(tested) else None,
         "samples": len(tested),
         "group": task.samples.group,
         **(task.target.details(statistics, task.samples, tested) if len(tested) else {}),
         "subjects": {name: score for name, score in zip(named.tolist(), by_subject, strict=True) if name},
+        "subjects_title": each.title,
         "classes": by_class,
         "untested_classes": [name for name, scores in by_class.items() if None in scores.values()],
         "test_without_copies": metric.score(statistics[is_new]) if len(leaked) and is_new.any() else None,
@@ -70,7 +72,22 @@ def beside_trivial(
     return {"guess": guess, metric.name: trivial}, warnings
 
 
+def confound_scores(task: Task[Any, Any], metric: Metric, splits: Sequence[Split]) -> dict[str, dict[str, Any]]:
+    """By what each plain model was given: its score on the same test samples, and over subjects if there is one."""
+    tests = [split for split in splits if len(split.test)]
+    tested, each = np.concatenate([split.test for split in tests]), [task.confounds(split) for split in tests]
+    pooled = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
+    return {
+        name: {
+            metric.name: metric.score(own),
+            "subject_level": task.target.details(own, task.samples, tested).get("subject_level"),
+        }
+        for name, own in pooled.items()
+    }
+
+
 def rows(task: Task[Any, Any], metric: Metric, tested: Indices, statistics: Statistics) -> Iterator[dict[str, Any]]:
+    metric = metric.each or metric
     columns = {
         task.samples.called: [task.samples.names[index] for index in tested],
         "subject": [task.samples.subjects[index] for index in tested],
@@ -98,16 +115,40 @@ def score_lines(metrics: Mapping[str, Any]) -> list[str]:
     if len(events := metrics.get("events", {})) <= MOST_EVENTS and len(events) > 1:
         lines += [f"{name}: {found_line(found)}" for name, found in events.items()]
     elif subjects:
+        each_title = "" if metrics["subjects_title"] == title else f", {metrics['subjects_title']}"
         each = [f"{name} {format_number(score)}" for name, score in subjects.items()]
-        lines.append(f"By {group_of(metrics)}: {listing(each, 12)}")
+        lines.append(f"By {group_of(metrics)}{each_title}: {listing(each, 12)}")
     if metrics["untested_classes"]:
         lines.append(f"Classes that went untested, and are not in the mean: {listing(metrics['untested_classes'], 20)}")
+    for name, scores in metrics.get("confounds", {}).items():
+        people = f"; {subjects_right(scores['subject_level'])}" if scores["subject_level"] else ""
+        lines.append(f"From {name} alone: {title} {format_number(scores[metrics['metric']])}{people}")
+    if level := metrics.get("subject_level"):
+        scores = (f"{name} {format_number(score)} ({bounds})" for name, score, bounds in subject_rows(metrics))
+        lines.append(f"One answer for each subject, {subjects_right(level)}: {', '.join(scores)}")
     if "found" in metrics:
         lines.append(f"Class {metrics['positive']}: {found_line(metrics['found'])}")
     lines.append(headline(metrics))
     if (without := metrics["test_without_copies"]) is not None:
         lines.append(f"Without the samples that are not new to the model: {title} {format_number(without)}")
     return lines
+
+
+def subjects_right(level: Mapping[str, Any]) -> str:
+    return f"{round(level['accuracy'] * level['subjects'])} of {level['subjects']} subjects right"
+
+
+def subject_rows(metrics: Mapping[str, Any]) -> list[tuple[str, float, str]]:
+    """Each score over subjects, with its 95% interval."""
+    level, titles = metrics["subject_level"], {"sensitivity": f"sensitivity to {metrics.get('positive')}", "auc": "AUC"}
+    return [
+        (
+            titles.get(name, HEADINGS.get(name, name)),
+            level[name],
+            " to ".join(f"{end:.2f}" for end in bounds or ()) or "no interval",
+        )
+        for name, bounds in level["intervals"].items()
+    ]
 
 
 def found_line(found: Mapping[str, float | None]) -> str:

@@ -14,6 +14,7 @@ from shoal.files import write_array, write_bytes
 from shoal.progress import format_number
 from shoal.search.contract import Member, Outcome
 from shoal.search.plan import Budget, Plan
+from shoal.search.selection import blended
 from shoal.search.study import Study
 from shoal.search.trials import Saved, Trial, candidates, latest_selection
 from shoal.targets.metrics import Predictions
@@ -85,6 +86,11 @@ class Store:
             Member(self.study.trials[one.trial].final_settings, self.checkpoint(one.saved) or b"", one.weight)
             for one in (self.final.members if self.final else self.selected())
         ]
+
+    def out_of_fold(self) -> Predictions:
+        """Of the ensemble that `best_so_far` gives."""
+        weights = {one.trial: one.weight for one in (self.final.members if self.final else self.selected())}
+        return blended({number: self.predictions(self.study.trials[number]) for number in weights}, weights)
 
     def status(self, metric: str) -> str:
         count, selection = len(self.study.trials), latest_selection(self.study.trials)

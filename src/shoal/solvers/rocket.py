@@ -1,5 +1,6 @@
 """Solves the head of a `Rocket` by ridge regression."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -11,7 +12,7 @@ from shoal.data.samples import Indices
 from shoal.solvers.examples import Examples
 from shoal.solvers.ridge import calibrated, held_out_error, leaving_groups_out
 
-RIDGES = (0.02, 0.2, 2.0)  # against a sample's mean squared length of 1
+RIDGES = (0.02, 0.2, 2.0, 20.0)  # against a sample's mean squared length of 1
 GROUPS = 10  # of whole subjects, which are left out in turn to choose the ridge and the probabilities' sharpness
 
 
@@ -24,11 +25,11 @@ class Described:
     scale: Tensor
 
     @classmethod
-    def of(cls, raw: Tensor, convolved: int, statistics: float) -> Described:
-        """The first `convolved` features are the convolutions'. The rest get `statistics` of the variance."""
+    def of(cls, raw: Tensor, blocks: Sequence[tuple[int, float]]) -> Described:
+        """The features come in blocks, each with its count and its share of the variance."""
         deviation, mean = torch.std_mean(raw, dim=0, correction=0)
-        shares = torch.full_like(mean, statistics / (len(mean) - convolved))
-        shares[:convolved] = (1 - statistics) / convolved
+        total = sum(share for count, share in blocks if count)
+        shares = torch.cat([mean.new_full([count], share / total / count) for count, share in blocks if count])
         scale = shares.sqrt() / (deviation + 0.1 * deviation.mean() + 1e-6)  # one that hardly varies is not blown up
         return cls((raw - mean) * scale, mean, scale)
 
@@ -39,17 +40,21 @@ class Described:
 
 @torch.no_grad()
 def solve_head(
-    head: nn.Linear, described: Described, rows: Indices, labels: Indices, units: Indices, ridge: float, seed: int
+    head: nn.Linear, described: Described, rows: Indices, y: Tensor, units: Indices, ridge: float, seed: int
 ) -> None:
-    """On these `rows` of the described samples, with their labels and subjects. `ridge` is a factor on the best one."""
+    """On these `rows` of the described samples, with their subjects. `ridge` is a factor on the best one.
+
+    `y` holds one-hot classes, or one column of standardised numbers.
+    """
     places = np.unique(units, return_inverse=True)[1] if len(set(units)) > 1 else np.arange(len(units))
     hands = np.random.default_rng(seed).permutation(places.max() + 1)[places] % GROUPS
     groups = [np.flatnonzero(hands == hand) for hand in np.unique(hands)]
-    y = torch.eye(head.out_features, dtype=torch.float64)[labels]
     matrix = described.products[rows][:, rows] + 1  # the one is for the bias
-    solve = partial(leaving_groups_out, matrix, Examples(y, y, y.new_ones(len(y)), True), groups)
+    solve = partial(leaving_groups_out, matrix, Examples(y, y, y.new_ones(len(y)), y.shape[1] > 1), groups)
     best = min(map(solve, RIDGES), key=held_out_error)
-    best = calibrated(best if ridge == 1 else solve(ridge * best.ridge), with_offsets=False)
+    best = best if ridge == 1 else solve(ridge * best.ridge)
+    if best.checked.classifies:
+        best = calibrated(best, with_offsets=False)
     duals = described.x.new_zeros(len(described.x), head.out_features)
     duals[rows] = best.weights.float().to(duals.device)
     slopes = (described.x.T @ duals) * described.scale[:, None]

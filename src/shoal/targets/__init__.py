@@ -27,6 +27,9 @@ class Target(Protocol):
     def statistics_of(self, predictions: Predictions, spec: Mapping[str, Any]) -> Statistics:
         """Of a model with this `spec`."""
 
+    def calibration(self, predictions: Predictions, spec: Mapping[str, Any]) -> dict[str, Any]:
+        """Changes to a model's `spec`, from its members' out-of-fold predictions."""
+
     def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
         """The guess that ignores the inputs, and its statistics on the same samples."""
 

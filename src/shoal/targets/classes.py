@@ -1,42 +1,43 @@
 """One class for each sample, and the decision between classes.
 
-A sample's statistics are its `truth`, its `prediction` or -1, and the `last_probability`, that of the last class.
+A sample's statistics are its `truth`, its `prediction` or -1, the `true_probability`, and the `positive_probability`
+with whether it `is_positive`. Unless classes are very many, also all `probabilities`, and the `leanings` that decided.
 """
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from shoal.data.folders import natural_order
 from shoal.data.names import places_among
-from shoal.data.samples import Indices, Samples
+from shoal.data.samples import Indices, Samples, first_alike
 from shoal.errors import ShoalError, listing, unknown
 from shoal.limits import CLASSES, SAMPLES_BY_CLASSES
+from shoal.targets.class_metrics import ACCURACY, AUC, BALANCED_ACCURACY, LOG_LOSS, SUREST
 from shoal.targets.figures import Figure, class_figures, score_counts
-from shoal.targets.metrics import Metric, Predictions, Statistics, Sums, records
+from shoal.targets.metrics import Metric, Predictions, Statistics, by_unit, interval, records
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-BAD_SHARE = 0.4  # of the score, that a very bad unit gets if it holds several classes
 RARE = 5  # samples of a class, under which its score means little
-SUREST = 1e-6  # is added to a probability, so that one confident mistake does not outweigh all other samples
 POWERS, POWER_PULL = np.geomspace(0.5, 2, 13), 3.0  # the pull keeps a few samples from choosing an extreme
-DECISION = "The label is the class with the largest probability times its entry in `class_weights`."
+MOST_LISTED = 200  # classes, up to which a test keeps every probability
+_UNREMARKABLE = re.compile(
+    r"controls?|healthy.*|normal|typical|neg(ative)?|benign|absent|none|false|0|-1|hc|co|n|no|(no|non|not)[ _-].+"
+)
 
 
 def confusion_of(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> NDArray[np.intp]:
     """Class numbers of `classes` or more, on either side, are not counted."""
     pairs = np.minimum(truth, classes).astype(np.intp) * (classes + 1) + np.minimum(predicted, classes)
     return np.bincount(pairs.ravel(), minlength=(classes + 1) ** 2).reshape(classes + 1, -1)[:-1, :-1]
-
-
-def ratio(part: NDArray[Any], whole: NDArray[Any]) -> Sums:
-    return np.asarray(part / np.where(whole > 0, whole, 1))
 
 
 def positive_among(classes: Sequence[str], label: str) -> int:
@@ -54,68 +55,77 @@ def thresholded(positive: int | None, threshold: float) -> tuple[int, float]:
     return positive, threshold
 
 
-def _equal_samples(statistics: Statistics, groups: Indices) -> Sums:
-    """(samples, 2): the weight if it is right, and the weight."""
-    return np.column_stack([statistics["truth"] == statistics["prediction"], np.ones(len(statistics))])
-
-
-def _equal_classes(statistics: Statistics, groups: Indices) -> Sums:
-    classes = statistics["truth"]
-    _, cells, sizes = np.unique(groups * (classes.max() + 1) + classes, return_inverse=True, return_counts=True)
-    return np.asarray(_equal_samples(statistics, groups) / sizes[cells, None])
-
-
-def _extremes(sums: Sums, statistics: Statistics, units: Indices) -> Sums:
-    """As heavy as the heaviest unit. One with a single label, such as a diagnosis, may well be wholly wrong."""
-    cells = np.unique(np.column_stack([units, statistics["truth"]]), axis=0)
-    is_mixed = np.unique(cells[:, 0], return_counts=True)[1].min() > 1
-    bad = BAD_SHARE * sums[:, 0].sum() / sums[:, 1].sum() if is_mixed else 0.0
-    return np.asarray(sums[:, 1].max() * np.array([[bad, 1.0], [1.0, 1.0]]))
-
-
-def _share_right(sums: Sums) -> Sums:
-    return ratio(sums[:, 0], sums[:, 1])
-
-
-ACCURACY = Metric("accuracy", "accuracy", _equal_samples, _share_right, _extremes)
-BALANCED_ACCURACY = Metric("balanced_accuracy", "balanced accuracy", _equal_classes, _share_right, _extremes)
+def decision_of(spec: Mapping[str, Any]) -> str:
+    if "grading" not in spec:
+        return "The label is the class with the largest probability times its entry in `class_weights`."
+    if spec["grading"]["stretch"] is None:
+        return "The grade is their median."
+    return "With m the mean place among them, the grade's is centre + stretch (m - centre) of `grading`, rounded."
 
 
 @dataclass(frozen=True)
 class Classifier:
-    """Turns probabilities, which are true shares, into labels."""
+    """Turns probabilities, which are true shares, into labels. Several samples get one by their mean leaning."""
 
     classes: Sequence[str]
     class_weights: Sequence[float]
+    positive: int | None = None
+    grading: Mapping[str, Any] | None = None  # if the classes are ordered
+    threshold: float | None = None  # the probability from which the positive class is the answer
 
     @classmethod
     def saved_in(cls, spec: Mapping[str, Any]) -> Classifier:
-        return cls(spec["classes"], spec["class_weights"])
+        return cls(spec["classes"], spec["class_weights"], spec["positive"], spec.get("grading"))
+
+    def with_threshold(self, threshold: float | None) -> Classifier:
+        return self if threshold is None else replace(self, threshold=thresholded(self.positive, threshold)[1])
+
+    def leanings(self, probabilities: NDArray[Any]) -> NDArray[Any]:
+        """(..., classes), of which the largest is the answer; for grades, (..., 1), the answer before rounding."""
+        if self.grading is None:
+            return np.asarray(probabilities * self.class_weights)
+        centre, stretch = self.grading["centre"], self.grading["stretch"]
+        if stretch is None:
+            return np.asarray((probabilities.cumsum(axis=-1) < 0.5).sum(axis=-1, keepdims=True), dtype=np.float64)
+        return np.asarray(centre + stretch * (probabilities @ np.arange(len(self.classes))[:, None] - centre))
 
     def decide(self, probabilities: NDArray[Any]) -> Indices:
         """A class number for each row. A row of zeros is no answer, and gets -1."""
-        likeliest = (probabilities * self.class_weights).argmax(axis=-1)
-        return np.asarray(np.where(probabilities.any(axis=-1), likeliest, -1))
+        return np.asarray(
+            np.where(probabilities.any(axis=-1), decided(self.leanings(probabilities), len(self.classes)), -1)
+        )
 
     def row(self, probabilities: NDArray[Any], top: int | None) -> dict[str, Any]:
-        """One input's cells of the file that `predict` writes."""
-        ranked = np.argsort(-probabilities * self.class_weights, kind="stable")
-        row: dict[str, Any] = {"prediction": self.classes[ranked[0]]}
-        for place, index in enumerate(ranked[: top or 0], start=1):
-            row.update({f"top{place}": self.classes[index], f"top{place}_p": round(float(probabilities[index]), 6)})
-        shares = zip(self.classes, probabilities.tolist(), strict=True)
-        row |= {f"p({label})": round(share, 6) for label, share in shares}
-        return row if probabilities.any() else dict.fromkeys(row, "")
+        """The cells of the file that `predict` writes, for the (samples, classes) of one input or one subject."""
+        leanings, shares = self.leanings(probabilities).mean(axis=0), probabilities.mean(axis=0)
+        if self.threshold is not None:
+            leanings[self.positive] = np.inf if shares[self.positive] >= self.threshold else -1
+        row: dict[str, Any] = {"prediction": self.classes[int(decided(leanings, len(self.classes)))]}
+        for place, index in enumerate(np.argsort(-(shares if self.grading else leanings), kind="stable")[: top or 0]):
+            row |= {f"top{place + 1}": self.classes[index], f"top{place + 1}_p": round(float(shares[index]), 6)}
+        row |= {f"p({label})": round(share, 6) for label, share in zip(self.classes, shares.tolist(), strict=True)}
+        return row if shares.any() else dict.fromkeys(row, "")
+
+    def typed(self) -> NDArray[Any]:
+        """The classes as numbers, or as True and False, if they all are."""
+        if set(self.classes) == {"False", "True"}:
+            return np.array([name == "True" for name in self.classes])
+        numbers = pd.to_numeric(pd.Series(self.classes), errors="coerce")
+        are_numbers = numbers.notna().all() and [f"{number:.15g}" for number in numbers] == list(self.classes)
+        return numbers.to_numpy() if are_numbers else np.array(self.classes, dtype=object)
+
+
+def decided(leanings: NDArray[Any], classes: int) -> Indices:
+    is_grade = leanings.shape[-1] == 1
+    return np.asarray(leanings[..., 0].round().clip(0, classes - 1) if is_grade else leanings.argmax(axis=-1), np.intp)
 
 
 class Classes:
     """`known` are a model's classes, when new data is scored in its terms."""
 
-    metrics: Sequence[Metric] = (BALANCED_ACCURACY, ACCURACY)
-
     def __init__(self, labels: Sequence[str], known: Sequence[str] | None = None, metric: str | None = None) -> None:
         self.counts = Counter(labels)
-        self.balances = metric != ACCURACY.name
+        self.balances = metric not in (ACCURACY.name, LOG_LOSS.name)
         CLASSES.check(len(self.counts), "The data")
         SAMPLES_BY_CLASSES.check(len(labels) * len(known or self.counts), "The data")
         self.classes: Sequence[str] = known or sorted(self.counts, key=natural_order)
@@ -127,6 +137,16 @@ class Classes:
         if len(self.classes) < 2:
             raise ShoalError(f"Every sample is labelled {self.classes[0]!r}, and a classifier needs two classes.")
         self.numbers: Indices = np.array([numbers[label] for label in labels])
+        self.positive = self._usual_positive() if len(self.classes) == 2 else None
+
+    @property
+    def metrics(self) -> Sequence[Metric]:
+        return (BALANCED_ACCURACY, ACCURACY, *([] if self.positive is None else [AUC]), LOG_LOSS)
+
+    def _usual_positive(self) -> int:
+        """The one that is not named like a control; or else the rarer, and of two equal ones the second."""
+        first, second = (bool(_UNREMARKABLE.fullmatch(name.lower())) for name in self.classes)
+        return int(first if first != second else 2 * self.numbers.sum() <= len(self.numbers))
 
     @property
     def notes(self) -> list[str]:
@@ -134,7 +154,9 @@ class Classes:
         return [f"Classes too rare to assess: {listing(rare, 20)}."] if rare else []
 
     def summary(self) -> str:
-        return f"{len(self.classes)} classes: {listing([f'{name} ({self.counts[name]})' for name in self.classes], 30)}"
+        counts = listing([f"{name} ({self.counts[name]})" for name in self.classes], 30)
+        sought = "" if self.positive is None else f"; {self.classes[self.positive]} is looked for (or use --positive)"
+        return f"{len(self.classes)} classes: {counts}{sought}"
 
     def prior(self, train: Indices) -> NDArray[np.float64]:
         """Each class's share. One that training lacks gets a trace, so that its logarithm is finite."""
@@ -178,13 +200,25 @@ class Classes:
         return records(truth=predictions["truth"], outputs=outputs), round(float(POWERS[best]), 4)
 
     def statistics_of(self, predictions: Predictions, spec: Mapping[str, Any]) -> Statistics:
-        probabilities = predictions["outputs"]
-        decided, last = Classifier.saved_in(spec).decide(probabilities), probabilities[:, -1].astype(np.float64)
-        return records(truth=predictions["truth"], prediction=decided, last_probability=last)
+        truth, probabilities, classifier = predictions["truth"], predictions["outputs"], Classifier.saved_in(spec)
+        listed = len(self.classes) if len(self.classes) <= MOST_LISTED else 0
+        return records(
+            truth=truth,
+            prediction=classifier.decide(probabilities),
+            true_probability=probabilities[np.arange(len(truth)), truth].astype(np.float64),
+            positive_probability=probabilities[:, self.positive or 0].astype(np.float64),
+            is_positive=truth == (self.positive or 0),
+            probabilities=probabilities[:, :listed].astype(np.float32),
+            leanings=classifier.leanings(probabilities)[:, :listed].astype(np.float32),
+        )
+
+    def calibration(self, predictions: Predictions, spec: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
 
     def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
-        guessed = statistics.copy()
-        guessed["prediction"] = np.bincount(self.numbers[trained_on]).argmax()
+        guessed, prior = statistics.copy(), self.prior(trained_on)
+        guessed["prediction"], guessed["positive_probability"] = prior.argmax(), prior[self.positive or 0]
+        guessed["true_probability"] = prior[statistics["truth"]]
         return "always the commonest class", guessed
 
     def confusion(self, statistics: Statistics) -> NDArray[np.intp]:
@@ -193,8 +227,9 @@ class Classes:
 
     def figures(self, statistics: Statistics) -> list[Figure]:
         is_binary = len(self.classes) == 2
-        scores = score_counts(statistics["truth"], statistics["last_probability"]) if is_binary else np.zeros(0)
-        return class_figures(self.classes, self.confusion(statistics), scores, "samples")
+        seconds = statistics["probabilities"][:, 1].astype(np.float64) if is_binary else None
+        scores = np.zeros(0) if seconds is None else score_counts(statistics["truth"], seconds)
+        return class_figures(self.classes, self.confusion(statistics), scores, "samples", self.positive)
 
     def by_class(self, statistics: Statistics) -> dict[str, dict[str, float | None]]:
         confusion = self.confusion(statistics)
@@ -206,14 +241,48 @@ class Classes:
         }
 
     def details(self, statistics: Statistics, samples: Samples, tested: Indices) -> dict[str, Any]:
-        return {}
+        """Where each subject has one label, their samples are pooled for one answer, as `predict --by-subject` does."""
+        details: dict[str, Any] = {} if self.positive is None else {"positive": self.classes[self.positive]}
+        if not (all(samples.subjects) and statistics["leanings"].size):
+            return details
+        people = first_alike(samples.subjects)
+        if (self.numbers[people] != self.numbers).any():
+            return details
+        people = np.unique(people[tested], return_inverse=True)[1]
+        pooled, is_answered = statistics[np.unique(people, return_index=True)[1]], statistics["prediction"] >= 0
+        counts = by_unit(is_answered.astype(np.float64), people)
+        leanings = by_unit(statistics["leanings"] * is_answered[:, None], people) / np.maximum(counts, 1)[:, None]
+        pooled["prediction"] = np.where(counts > 0, decided(leanings, len(self.classes)), -1)
+        pooled["positive_probability"] = by_unit(statistics["positive_probability"], people) / np.maximum(counts, 1)
+        scored = {name: (metric, own) for name, (metric, own) in self._of_subjects(pooled).items() if len(own)}
+        level = dict.fromkeys(["sensitivity", "specificity", "auc"]) | {
+            name: m.score(own) for name, (m, own) in scored.items()
+        }
+        intervals = {name: interval(metric, own, np.arange(len(own))) for name, (metric, own) in scored.items()}
+        return details | {"subject_level": {**level, "intervals": intervals, "subjects": len(pooled)}}
+
+    def _of_subjects(self, pooled: Statistics) -> dict[str, tuple[Metric, Statistics]]:
+        """Each score over subjects, as a metric and those that it is of."""
+        if self.positive is None:
+            return {"accuracy": (ACCURACY, pooled)}
+        found, is_positive = pooled.copy(), pooled["is_positive"]
+        found["truth"], found["prediction"] = is_positive, pooled["prediction"] == self.positive
+        return {
+            "accuracy": (ACCURACY, pooled),
+            "sensitivity": (ACCURACY, found[is_positive]),
+            "specificity": (ACCURACY, found[~is_positive]),
+            "auc": (AUC, pooled if 0 < is_positive.sum() < len(pooled) else pooled[:0]),
+        }
 
     def never_predicted(self, statistics: Statistics) -> list[str]:
         return [self.classes[number] for number in np.setdiff1d(statistics["truth"], statistics["prediction"])]
 
     def columns(self, statistics: Statistics) -> dict[str, list[Any]]:
         names = np.array([*self.classes, ""], dtype=object)
-        return {field: names[statistics[field]].tolist() for field in ("truth", "prediction")}
+        shares = statistics["probabilities"].astype(np.float64).round(6).T.tolist()
+        labels = {field: names[statistics[field]].tolist() for field in ("truth", "prediction")}
+        return labels | {f"p({name})": column for name, column in zip(self.classes, shares, strict=False)}
 
     def spec(self, trained_on: Indices) -> dict[str, Any]:
-        return {"classes": list(self.classes), "class_weights": self.weights(trained_on).tolist()}
+        weights = self.weights(trained_on).tolist()
+        return {"classes": list(self.classes), "class_weights": weights, "positive": self.positive}

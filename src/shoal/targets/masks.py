@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from shoal.data.samples import Indices, Samples
 from shoal.data.segmentation.coding import IGNORED, Labels
-from shoal.targets.classes import BAD_SHARE, confusion_of, ratio
+from shoal.targets.class_metrics import BAD_SHARE, ratio
+from shoal.targets.classes import confusion_of
 from shoal.targets.figures import SCORE_BINS, Figure, class_figures, score_counts
 from shoal.targets.metrics import Metric, Predictions, Statistics, Sums, records
 
@@ -152,6 +153,9 @@ class Masks:
         weighted = np.eye(len(self.classes), dtype=np.float32)[truth] * pixels[:, None]
         hits = shares[:, np.arange(len(truth)), truth] @ weighted
         return np.stack(np.broadcast_arrays(hits, weighted.sum(axis=0), pixels @ shares), axis=1).astype(np.float64)
+
+    def calibration(self, predictions: Predictions, spec: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
 
     def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
         is_guess = np.arange(len(self.classes)) == self.pixels[trained_on].sum(axis=0).argmax()

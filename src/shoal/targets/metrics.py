@@ -32,8 +32,12 @@ class Metric:
     # From each unit's sums, the statistics and each sample's unit: the sums of a very bad and of a very good unit.
     extremes: Callable[[Sums, Statistics, Indices], Sums]
     higher_is_better: bool = True
+    each: Metric | None = None  # which scores one sample or subject, where this one compares several
+    exact: Callable[[Statistics], float] | None = None  # where the terms are rounded
 
     def score(self, statistics: Statistics) -> float:
+        if self.exact:
+            return self.exact(statistics)
         return float(self.by_group(statistics, np.zeros(len(statistics), dtype=np.intp))[0])
 
     def by_group(self, statistics: Statistics, groups: Indices) -> NDArray[np.float64]:

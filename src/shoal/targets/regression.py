@@ -90,8 +90,8 @@ class Regression:
 
         return functional.mse_loss(outputs, truth.expand_as(outputs))
 
-    def predictions(self, samples: Indices, numbers: Numbers) -> Predictions:
-        return records(truth=self.numbers[samples], outputs=numbers)
+    def predictions(self, samples: Indices, numbers: NDArray[Any]) -> Predictions:
+        return records(truth=self.numbers[samples], outputs=numbers.astype(np.float64, copy=False))
 
     def smooth_losses(self, metric: Metric, predictions: Predictions, outputs: NDArray[Any]) -> NDArray[Any]:
         """The metric itself; for R2, the share of the variance that is left."""
@@ -105,6 +105,9 @@ class Regression:
 
     def statistics_of(self, predictions: Predictions, spec: Mapping[str, Any]) -> Statistics:
         return records(truth=predictions["truth"], prediction=predictions["outputs"])
+
+    def calibration(self, predictions: Predictions, spec: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
 
     def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
         guessed = statistics.copy()

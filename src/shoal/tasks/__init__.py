@@ -6,13 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import cast
 
+from shoal.data.arrays import Cases
 from shoal.data.folders import walk_samples
 from shoal.data.manifest import LABEL_COLUMNS, PATH_COLUMNS, Manifest, lists_files, manifest_of
 from shoal.errors import ShoalError, listing, unknown
 from shoal.options import DECLARED, Options, flag
 from shoal.tasks.contract import Data, Kind
 
-KINDS = ("segmentation", "skeleton", "video", "table")
+KINDS = ("segmentation", "series", "skeleton", "video", "table")
 
 
 def kind_named(name: str) -> Kind:
@@ -24,7 +25,7 @@ def kind_named(name: str) -> Kind:
 def kind_of(data: Data, options: Options) -> str:
     """The named kind, or else the first that recognises the data."""
     if not isinstance(data, Path):
-        return "table"
+        return "series" if isinstance(data, Cases) else "table"
     if not data.exists():
         raise ShoalError(f"{data} does not exist.")
     name = options.kind or ("table" if options.target and manifest_of(data) and not _lists_samples(data) else None)
@@ -40,9 +41,9 @@ def kind_of(data: Data, options: Options) -> str:
 def unused_options(kind: str, options: Options) -> list[str]:
     """A note on each option that was given, and belongs to another kind."""
     return [
-        f"{flag(name)} is not used: it is for {option.kind} data."
+        f"{flag(name)} is not used: it is for {' and '.join(option.kinds)} data."
         for name, option in DECLARED.items()
-        if option.kind not in (None, kind) and getattr(options, name) != getattr(Options(), name)
+        if option.kinds and kind not in option.kinds and getattr(options, name) != getattr(Options(), name)
     ]
 
 
@@ -53,7 +54,7 @@ def _lists_samples(data: Path) -> bool:
         return False
     manifest = Manifest(path)
     is_there = any(cell and manifest.locate(cell).exists() for cell in manifest.cells(PATH_COLUMNS)[:20])
-    return is_there and kind_named("segmentation").recognises(data)
+    return is_there and any(kind_named(kind).recognises(data) for kind in KINDS)
 
 
 def _what_is_there(data: Path) -> str:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from shoal.tasks.model import Model
     from shoal.tasks.trainer import Trainer
 
-Data = Any  # a path; for a table, perhaps a DataFrame
+Data = Any  # a path; or a DataFrame for a table, or Cases for series
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,17 @@ class Task[T: Target, M: Model](ABC):
     def test(self, model: M, samples: Indices, progress: Progress) -> Statistics:
         """Score the model as `predict` runs it, from the original files."""
 
-    def closing_seconds(self, split: Split, validation_seconds: float) -> float:
-        """About how long a model will take to test, from how long its members take to validate."""
+    def closing_seconds(self, split: Split, validation_seconds: float, explains: bool) -> float:
+        """About how long a model will take to test and explain, from how long its members take to validate."""
         return 1.2 * len(split.test) * (validation_seconds / len(split.folds[0].validation) + 0.002)
 
     def explain(self, model: M, split: Split, statistics: Statistics) -> Explanation:
         """What takes the model to show. `statistics` are those of the split's test samples."""
         return Explanation()
+
+    def confounds(self, split: Split) -> dict[str, Statistics]:
+        """How the split's test samples fare with a plain model of something that should not tell, by its name."""
+        return {}
 
     def figures(self, statistics: Statistics, tested: Indices) -> list[Figure]:
         return self.target.figures(statistics)

@@ -31,6 +31,7 @@ class Request(NamedTuple):
     probabilities: bool = False
     polygons: bool = False
     min_area: float | None = None  # of a polygon, in hectares
+    by_subject: bool = False
 
 
 @dataclass(frozen=True)

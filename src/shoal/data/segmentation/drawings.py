@@ -44,7 +44,7 @@ class Drawing:
     @cached_property
     def digest(self) -> str:
 
-        shapes, crs = (self.area.shapes, self.area.crs) if self.area else ([], None)
+        shapes, crs = (list(self.area.shapes), self.area.crs) if self.area else ([], None)
         described = ascii([self.values, self.class_names, str(self.crs), str(crs)]).encode()
         return hashlib.sha256(b"".join([described, *(shape.wkb for shape in (*self.shapes, *shapes))])).hexdigest()
 

@@ -113,7 +113,7 @@ def read_skeletons(
 ) -> SkeletonSet:
     """The cache holds what `normalised` makes of each recording."""
     progress.show("reading", str(data))
-    listing = list_labelled(data, options.group, is_recording)
+    listing = list_labelled(data, options, is_recording)
     described = [file.described(digest_of(file.path)) for file in listing.files]
     fingerprint = hashlib.sha256(
         ascii([described, options.bones and digest_of(Path(options.bones))]).encode()

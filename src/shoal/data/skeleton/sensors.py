@@ -10,7 +10,7 @@ from shoal.data.skeleton.recording import Frames, Recording
 from shoal.data.spreadsheets import column_key
 from shoal.errors import ShoalError, listing
 
-NO_SKELETON = "Sensor channels, such as a force plate's or an accelerometer's, are no skeleton, and are not read"
+NO_SKELETON = "Sensor channels, such as a force plate's or an accelerometer's, are no skeleton: add --kind series"
 LOOSE = 0.25  # a distance's spread over its mean: a bone stays under 0.15 even in a picture, and noise has 0.42
 FEW_NAMED, FEW_UNNAMED = 12, 4  # more points than these are not doubted: nobody wears so many sensors
 
@@ -33,6 +33,16 @@ def not_joints(names: Sequence[str], units: Sequence[str] = ()) -> list[str]:
         for name, key, unit in zip(names, keys, units or [""] * len(names), strict=True)
         if _QUANTITY.search(key) or _UNLABELLED.fullmatch(key) or _OTHER_UNIT.fullmatch(unit.lower())
     ]
+
+
+def may_be_joints(names: Sequence[str]) -> bool:
+    """Whether columns of these names may hold positions: some end or start in x and in y, and are no sensor's."""
+    points = [re.fullmatch(r"([xy])(?![a-z])(.*)|(.*)([xy])(?:_?\(.*\))?", column_key(name)) for name in names]
+    stems = [
+        {(one[2] or one[3] or "").strip("_.") for one in points if one and axis in (one[1], one[4])} for axis in "xy"
+    ]
+    both = sorted(stems[0] & stems[1])
+    return not names or "" in both or len(both) > len(not_joints(both))
 
 
 def check_has_joints(recording: Recording) -> None:

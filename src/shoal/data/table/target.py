@@ -17,7 +17,7 @@ from shoal.data.table.sheet import Sheet
 from shoal.errors import ShoalError, listing, unknown
 from shoal.limits import TABLE_CLASSES
 
-REGRESSION, CLASSIFICATION = "regression", "classification"
+REGRESSION, CLASSIFICATION, ORDINAL = "regression", "classification", "ordinal"
 FEW_CODES = 20
 STRATA = 10  # of amounts, for splitting
 _CODES_NAME = re.compile(r"(^|_)(class|category|type|code|id|species|cluster)$")
@@ -34,7 +34,7 @@ class Target:
 
     @property
     def classifies(self) -> bool:
-        return self.problem == CLASSIFICATION
+        return self.problem != REGRESSION
 
     @property
     def known(self) -> NDArray[np.bool_]:
@@ -46,18 +46,23 @@ class Target:
         return pd.factorize(self.values[:, 0], sort=True)[0][:, None] if self.classifies else self.values
 
     def strata(self, splits: Sequence[str]) -> NDArray[np.intp]:
-        """The user's test rows don't move the bounds between amounts, and so not the folds."""
-        first = self.numbers[:, 0]
-        if self.classifies:
-            return np.asarray(first)
-        known = first[np.array(splits) != "test"] if "test" in splits else first
-        return np.searchsorted(np.quantile(known if len(known) else first, np.arange(1, STRATA) / STRATA), first)
+        return np.asarray(self.numbers[:, 0]) if self.classifies else strata_of(self.numbers[:, 0], splits)
+
+
+def strata_of(amounts: NDArray[Any], splits: Sequence[str]) -> NDArray[np.intp]:
+    """The user's test rows don't move the bounds between amounts, and so not the folds."""
+    known = amounts[np.array(splits) != "test"] if "test" in splits else amounts
+    return np.searchsorted(np.quantile(known if len(known) else amounts, np.arange(1, STRATA) / STRATA), amounts)
+
+
+def check_problem(problem: str | None) -> None:
+    if problem not in (None, REGRESSION, CLASSIFICATION, ORDINAL):
+        raise unknown("--problem", problem, [REGRESSION, CLASSIFICATION, ORDINAL])
 
 
 def read_target(sheet: Sheet, places: Sequence[int], problem: str | None, literal: bool) -> Target:
     """With `literal`, a label such as NA is a class like any other."""
-    if problem not in (None, REGRESSION, CLASSIFICATION):
-        raise unknown("--problem", problem, [REGRESSION, CLASSIFICATION])
+    check_problem(problem)
     cells = [sheet.cells(place) for place in places]
     names, reason = [sheet.names[place] for place in places], "as asked"
     if problem is None:

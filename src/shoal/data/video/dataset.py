@@ -49,7 +49,7 @@ class Survey:
 
 def read_videos(data: Path, options: Options, progress: Progress) -> VideoSet:
     progress.show("reading", str(data))
-    listing = list_labelled(data, options.group, is_clip)
+    listing = list_labelled(data, options, is_clip)
     digests = on_all_cores(digest_of, [file.path for file in listing.files])
     sources = [Source(file.path, file.name, digest) for file, digest in zip(listing.files, digests, strict=True)]
     surveys = _surveyed(sources, progress)

@@ -21,10 +21,15 @@ class Landmarks:
     """Gives `joints`, (frames, 75, 3) in pixels and in MediaPipe's holistic order, with NaN for what was not found."""
 
     frames: int
+    whole: bool = False  # whether a model takes the legs too. They are found either way
     side = 720
 
     def __str__(self) -> str:
-        return "MediaPipe's pose and hand landmarks"
+        return (
+            "MediaPipe's landmarks of the whole body"
+            if self.whole
+            else "MediaPipe's pose and hand landmarks, without the legs"
+        )
 
     @property
     def key(self) -> str:
@@ -45,7 +50,7 @@ class Landmarks:
                 for part, place in zip(parts, np.split(row, [POSE_JOINTS, POSE_JOINTS + HAND_JOINTS]), strict=False):
                     if part:
                         place[:] = np.column_stack([part.points.real, part.points.imag, part.depths])
-        return {"joints": joints, "rate": np.array(footage.rate)}
+        return {"joints": joints, "rate": np.array(footage.rate), "size": np.array(footage.frames[0].shape[1::-1])}
 
 
 def _pose(finders: Finders, image: Image.Image, before: Found | None) -> Found | None:

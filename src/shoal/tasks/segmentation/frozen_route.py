@@ -1,7 +1,8 @@
 """Times the frozen encoder, decides what the budget affords of it, and fills the cache of its features."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, prod
 from typing import Any, NamedTuple
 
@@ -35,7 +36,8 @@ COUNTED_VIEWS = 2
 MOST_BYTES = 4 * 2**30  # of features on disk
 ROOM = 500_000  # parameters that --max-params must leave beside the encoder
 TIMED_SIDE = 20  # tokens
-PICTURES = 3  # test images that the report predicts again
+PICTURES = 3  # test images that the report predicts again, one at a time
+MARGIN = 1.08  # on the test's time
 
 
 class Encoded(NamedTuple):
@@ -95,8 +97,8 @@ class FrozenRoute:
         if encoding is None:
             self.progress.say(f"Note: {self.name} is left out, since the time is too short for it to see the images.")
             return None
-        tokens = self._tokens(encoding, earlier["tiles"] if earlier else 0)
-        seconds = self._testing(encoding) / self.speed / len(self.setup.splits) if self.options.time else 0.0
+        tokens, speed = self._tokens(encoding, earlier["tiles"] if earlier else 0)
+        seconds = MARGIN * self._testing(encoding) / speed / len(self.setup.splits)
         times = sum(entry.part.pixels for entry in tokens.entries) / sum(map(prod, self._shapes(self._seen)))
         seen = f"{times:.1f} views of each image" if times > 1.05 else f"{min(times, 1):.0%} of the images' area"
         note = f"{self.name} gave a feature for every {encoding.pitch} x {encoding.pitch} pixels, in {seen}."
@@ -119,40 +121,57 @@ class FrozenRoute:
     def _testing(self, encoding: Encoding) -> float:
         """The work of all the tests, and of the report's pictures."""
         tested = [self._shapes(split.test) for split in self.setup.splits]
-        return sum(encoding.work([*shapes, *shapes[:PICTURES]], OVERLAP) for shapes in tested)
+        return sum(encoding.work([*shapes, *shapes[:PICTURES] * 2], OVERLAP) for shapes in tested)
 
-    def _tokens(self, encoding: Encoding, earlier: int) -> Tokens:
-        """A run that goes on gets at least the `earlier` number of tiles, or its training would narrow to fewer."""
+    def _tokens(self, encoding: Encoding, earlier: int) -> tuple[Tokens, float]:
+        """With the work a second that they were computed at."""
         mean, deviation = band_statistics(self.images.items, self.train)
         reading = {"name": self.name, "pitch": encoding.pitch, "mean": mean.tolist(), "deviation": deviation.tolist()}
-
-        def scan(writer: CacheWriter) -> dict[str, Any]:
-            wanted, least = self._wanted(encoding)
-            least, deadline = max(least, earlier), inf
-            works = np.cumsum([encoding.work([part.window[2:]]) for part, _ in wanted])
-            work = self._work()
-            if self.progress.seconds_left:
-                work -= self._testing(encoding)
-                needed = (works[:earlier].max(initial=0) + self._testing(encoding)) / self.speed
-                if earlier and needed > self.progress.seconds_left():
-                    raise self.progress.too_little_time("Computing the images' features again", needed)
-                deadline = clock.now() + work / self.speed
-            sizes = np.cumsum([part.pixels / encoding.pitch**2 for part, _ in wanted])
-            is_held = (works <= work) & (sizes * self.groups * STAGES * self.transformer.width <= MOST_BYTES)
-            encoder = self.hardware.place(TokenEncoder(self.faster, encoding.pitch, mean.tolist(), deviation.tolist()))
-            extractor = Extractor(
-                self.images, encoder, self.hardware, self._class_pixels().argsort().argsort().astype(np.uint8)
-            )
-            entries = extractor.extract(wanted[: max(least, is_held.sum())], least, deadline, writer, self.progress)
-            return {"entries": entries, "size": [self.transformer.size, len(self.transformer.blocks)]}
 
         folder = self.setup.cache / FEATURES
         folder.mkdir(exist_ok=True)
         code = code_digest("nets", "tasks/segmentation")
         key = [code, self.images.fingerprint, reading, asdict(encoding), self.options.lasting()]
-        index = remembered(folder, key, scan)
+        index = remembered(folder, key, partial(self._extracted, encoding, reading, earlier))
         entries = [Entry.read(saved) for saved in index["entries"]]
-        return Tokens(Frozen(self.weights, reading), MappedFile(folder / ARRAYS), entries, *index["size"])
+        return Tokens(Frozen(self.weights, reading), MappedFile(folder / ARRAYS), entries, *index["size"]), index[
+            "speed"
+        ]
+
+    def _extracted(
+        self, encoding: Encoding, reading: Mapping[str, Any], earlier: int, writer: CacheWriter
+    ) -> dict[str, Any]:
+        """A run that goes on gets at least the `earlier` number of tiles, or its training would narrow to fewer."""
+        wanted, least = self._wanted(encoding)
+        works = np.cumsum([encoding.work([part.window[2:]]) for part, _ in wanted])
+        sizes = np.cumsum([part.pixels / encoding.pitch**2 for part, _ in wanted])
+        most = np.sum(sizes * self.groups * STAGES * self.transformer.width <= MOST_BYTES)
+        tested, seconds = self._testing(encoding), self._seconds()
+        if earlier and self.progress.seconds_left:
+            needed = (works[:earlier].max() + tested) / self.speed
+            if needed > self.progress.seconds_left():
+                raise self.progress.too_little_time("Computing the images' features again", needed)
+        encoder = TokenEncoder(self.faster, encoding.pitch, reading["mean"], reading["deviation"])
+        ranks = self._class_pixels().argsort().argsort().astype(np.uint8)
+        extractor = Extractor(self.images, self.hardware.place(encoder), self.hardware, ranks)
+        entries, started = list[Entry](), clock.now()
+        for entry in extractor.extract(wanted, writer):
+            entries.append(entry)
+            self.progress.show("computing features", f"{len(entries)} tiles")
+            done, spent = works[len(entries) - 1], clock.now() - started
+            # The pace is that of the whole job by now, which tells the test's time better than the first timing.
+            has_room = (
+                spent + tested / max(done / spent, self.speed / 2) < seconds
+                if self.options.time
+                else done < self._work()
+            )
+            if len(entries) >= max(least, earlier) and not (has_room and len(entries) < most):
+                break
+        return {
+            "entries": entries,
+            "size": [self.transformer.size, len(self.transformer.blocks)],
+            "speed": done / spent,
+        }
 
     @property
     def _seen(self) -> Indices:
@@ -161,11 +180,12 @@ class FrozenRoute:
     def _shapes(self, samples: Indices) -> list[Shape]:
         return [self.images.items[index].labels.shape for index in samples]
 
+    def _seconds(self) -> float:
+        left = (self.progress.seconds_left or (lambda: inf))() - RESERVED * len(self.setup.splits)
+        return FIRST_SHARE * min(left, FIRST_SECONDS) + LATER_SHARE * max(0.0, left - FIRST_SECONDS)
+
     def _work(self) -> float:
-        if self.progress.seconds_left is None:
-            return COUNTED_WORK / self.groups
-        left = self.progress.seconds_left() - RESERVED * len(self.setup.splits)
-        return self.speed * (FIRST_SHARE * min(left, FIRST_SECONDS) + LATER_SHARE * max(0.0, left - FIRST_SECONDS))
+        return self.speed * self._seconds() if self.options.time else COUNTED_WORK / self.groups
 
     def _class_pixels(self) -> np.typing.NDArray[np.float64]:
         """In the training samples, for each label; infinite for what is no class."""

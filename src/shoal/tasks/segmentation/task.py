@@ -86,13 +86,13 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
         recipes = partial(self._recipes, names, pitch=encoded.encoding.pitch)
         return Prepared(trainer, recipes, choices, [encoded.note], trainer.shared_tensors, has_learned=True)
 
-    def closing_seconds(self, split: Split, validation_seconds: float) -> float:
+    def closing_seconds(self, split: Split, validation_seconds: float, explains: bool) -> float:
         def pixels(samples: Indices) -> int:
             return sum(prod(self.images.items[index].labels.shape) for index in samples)
 
         validated = min(self._cutting.validated, pixels(split.folds[0].validation))
         predicting = validation_seconds * pixels(split.test) / validated
-        drawing = predicting * 3 / max(3, len(split.test))  # the report's three masks
+        drawing = predicting * 3 * explains / max(3, len(split.test))  # the report's three masks
         reading = self.images.read_seconds * len(split.test) / len(self.samples)
         return 1.2 * (predicting + drawing) + 1.5 * reading + (self._encoding_seconds or LOADING_SECONDS)
 

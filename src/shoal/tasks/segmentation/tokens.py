@@ -1,6 +1,6 @@
 """The frozen encoder's features of the training images: computed once, in 8 bits, and mapped by every trial."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Any, NamedTuple
@@ -11,14 +11,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shoal import clock
 from shoal.data.cache import CacheWriter, MappedFile, Slot
 from shoal.data.segmentation.dataset import ImageSet
 from shoal.data.segmentation.rasters import Window
 from shoal.nets.dinov2 import STAGES, DinoV2, frozen_state
 from shoal.nets.token_unet import TokenEncoder
 from shoal.nets.unet import padded_to
-from shoal.progress import Progress
 from shoal.tasks.segmentation.parts import Part
 from shoal.training.hardware import Hardware, a_core_each
 
@@ -82,20 +80,13 @@ class Extractor:
     hardware: Hardware
     ranks: NDArray[np.uint8]  # of each label: the rarest class is first, and what is not labelled last
 
-    def extract(
-        self, wanted: Sequence[tuple[Part, int]], least: int, deadline: float, writer: CacheWriter, progress: Progress
-    ) -> list[Entry]:
-        """In order: the `least` first ones, and then as many as there is time for."""
-        entries: list[Entry] = []
+    def extract(self, wanted: Sequence[tuple[Part, int]], writer: CacheWriter) -> Iterator[Entry]:
+        """Each part in its view, in order, for as long as the caller goes on."""
         for (part, view), arrays in zip(wanted, a_core_each(self._arrays, wanted), strict=True):
             slots = [writer.reserve(array.shape, array.dtype.name) for array in arrays]
             for slot, array in zip(slots, arrays, strict=True):
                 writer.write(slot, 0, array)
-            entries.append(Entry(part, view, *slots))
-            progress.show("computing features", f"{len(entries)} of {len(wanted)} tiles")
-            if len(entries) >= least and clock.now() > deadline:
-                break
-        return entries
+            yield Entry(part, view, *slots)
 
     def _arrays(self, job: tuple[Part, int]) -> Iterable[NDArray[Any]]:
         (part, view), cache, pitch = job, self.images.cache, self.encoder.pitch

@@ -1,1 +1,1 @@
-"""What skeletons and video share: each file becomes a sequence, and each sequence gets one label."""
+"""What skeletons, series and video share: each file becomes a sequence, and each sequence gets one answer."""

@@ -1,8 +1,9 @@
 """What the recipes of every sequence share: a BiLSTM's settings, and the recipe that is solved in closed form."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from shoal.errors import unknown
 from shoal.search.recipes import Recipe, Setting, Settings
 from shoal.swarm.space import Categorical, Integer, Real
 
@@ -27,6 +28,12 @@ def ridge_recipe(frames: Setting, reading: Mapping[str, Setting]) -> Recipe:
         {"kernels": kernels, "samples": samples} for kernels, samples in [(500, 2000), (100, 500)]
     ]
     return Recipe(RIDGE, settings, solved=True, smaller=smaller)
+
+
+def of_family(recipes: Sequence[Recipe], model: str | None, data: str) -> list[Recipe]:
+    if model not in (None, *(families := dict.fromkeys(recipe.defaults()["family"] for recipe in recipes))):
+        raise unknown(f"model for {data}:", model, families)
+    return [recipe for recipe in recipes if model in (None, recipe.defaults()["family"])]
 
 
 def ridge_architecture(settings: Settings) -> dict[str, Any]:

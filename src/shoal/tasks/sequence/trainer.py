@@ -1,4 +1,4 @@
-"""Trains and validates a classifier on windows of cached sequences."""
+"""Trains and validates a network on windows of cached sequences."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from shoal.data.samples import Indices
 from shoal.data.sequences import Clips
@@ -21,8 +22,9 @@ from shoal.search.recipes import Settings
 from shoal.solvers.rocket import Described, solve_head
 from shoal.targets.classes import Classes
 from shoal.targets.metrics import Predictions
+from shoal.targets.regression import Regression
 from shoal.tasks.model import Spec
-from shoal.tasks.sequence.model import BATCH, extents_of, probabilities_of
+from shoal.tasks.sequence.model import BATCH, extents_of, inputs_of, outputs_of
 from shoal.tasks.trainer import FullTraining, Solved, Trainer, start_at_prior
 from shoal.training.batches import Batches
 from shoal.training.hardware import as_tensor, resident, sent
@@ -31,6 +33,7 @@ from shoal.training.loop import TrainingSpec, seeded
 RULES_AT_STEP = 100  # the fuzzy heads' warm-up
 CLUSTERED = 256
 SAMPLED = 128  # clips that set the scale and the levels of a rocket
+INPUTS = 0.5  # the variance that inputs beside the recording get, where all its own features have 1
 RESPONSE = 6e-9  # seconds on two cores for one kernel's response to one frame
 PRODUCT = 1.5e-11  # and for a multiply-add
 
@@ -39,7 +42,9 @@ class SequenceTrainer(Trainer):
     full_training = FullTraining(steps=1200, fewest_epochs=30, most_epochs=500)
     latest: tuple[object, Any, Described]  # a trial's later folds follow its first
 
-    def __init__(self, clips: Clips, target: Classes, units: Indices, spec: Spec, device: str | None) -> None:
+    def __init__(
+        self, clips: Clips, target: Classes | Regression, units: Indices, spec: Spec, device: str | None
+    ) -> None:
         super().__init__({**spec, "classes": list(target.classes)}, device)
         self.clips, self.target, self.units = clips, target, units
 
@@ -53,14 +58,24 @@ class SequenceTrainer(Trainer):
     def augmented(self, x: Tensor, settings: Settings, rng: np.random.Generator) -> Tensor:
         return x
 
-    def training_spec(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> TrainingSpec:
+    def started(self, settings: Settings, train: Indices) -> SequenceClassifier:
+        """A new network, with the scales that these samples set."""
         model: SequenceClassifier = self.network(settings)
+        if model.regresses:
+            model.get_buffer("target_mean").fill_(self.target.numbers[train].mean())
+            model.get_buffer("target_deviation").fill_(self.target.numbers[train].std() or 1.0)
+        return model
+
+    def training_spec(self, settings: Settings, train: Indices, seed: int, fresh: bool) -> TrainingSpec:
+        model = self.started(settings, train)
         assert not isinstance(model.network, Rocket)
         device, network = self.hardware.device, model.network
-        start_at_prior(network.output_biases, self.target.prior(train))
-        terms = {name: settings[name] for name in ("spread", "focus") if name in settings}
-        smoothed = self.target.smoothed(train, settings.get("smoothing", 0.0))
-        targets = torch.tensor(smoothed, dtype=torch.float32, device=device)
+        terms: dict[str, Any] = {name: settings[name] for name in ("spread", "focus") if name in settings}
+        if isinstance(self.target, Classes):
+            start_at_prior(network.output_biases, self.target.prior(train))
+        else:
+            terms["criterion"] = functional.smooth_l1_loss
+        truth_of = self._truth(model, train, settings.get("smoothing", 0.0))
         send = partial(sent, device=self.stored.device)
         batches = Batches(train, settings["batch_size"], seed)
         slack = min(1 - settings["window"], settings["window"] / 3)
@@ -69,14 +84,15 @@ class SequenceTrainer(Trainer):
             spans = torch.from_numpy(settings["window"] + rng.uniform(-slack, slack, (len(rows), 1)))
             places = torch.from_numpy(rng.random((len(rows), 1)))
             x, seconds = windows(self.stored, extents_of(self.clips, rows), settings["frames"], spans, places, send)
-            return model.features(self.augmented(model.aligned(sent(x, device)), settings, rng), sent(seconds, device))
+            x = model.features(self.augmented(model.aligned(sent(x, device)), settings, rng), sent(seconds, device))
+            return model.joined(x, sent(inputs_of(self.clips, rows), device))
 
         def loss(step: int, rng: np.random.Generator) -> Tensor:
             if step == RULES_AT_STEP and settings.get("head") == "fuzzy":
                 network.start_rules(features(rng.choice(train, CLUSTERED), rng))  # type: ignore[operator]
                 torch.clear_autocast_cache()  # it holds copies of the weights that were made without gradients
             rows = batches[step]
-            x, labels = features(rows, rng), targets[sent(self.target.numbers[rows], device)]
+            x, labels = features(rows, rng), sent(truth_of(rows).float(), device)
             if settings["mixup"]:  # each sample is blended with its neighbour in the batch, and so is its label
                 share = float(rng.beta(settings["mixup"], settings["mixup"]))
                 x, labels = x.lerp(x.roll(1, 0), share), labels.lerp(labels.roll(1, 0), share)
@@ -95,11 +111,12 @@ class SequenceTrainer(Trainer):
         return Size(parameters, convolving + PRODUCT * samples**2 * (model.network.head.in_features + 4 * samples))
 
     def validate(self, network: nn.Module, fold: Fold) -> Predictions:
-        probabilities = probabilities_of(Ensemble([network]), self.clips, fold.validation)
-        return self.target.predictions(fold.validation, probabilities)
+        return self.target.predictions(fold.validation, outputs_of(Ensemble([network]), self.clips, fold.validation))
 
     def calibrated(self, predictions: Predictions) -> tuple[Predictions, Settings]:
         """Label smoothing and mixup leave a network less sure than it is right, which the log loss would punish."""
+        if not isinstance(self.target, Classes):
+            return predictions, {}
         predictions, sharpness = self.target.sharpened(predictions)
         return predictions, {"sharpness": sharpness}
 
@@ -117,19 +134,30 @@ class SequenceTrainer(Trainer):
         networks = [deepcopy(model) for _ in job.folds]
         for network, fold in zip(networks, job.folds, strict=True):
             rows = np.flatnonzero(np.isin(known, fold.train))
-            labels, units = self.target.numbers[known[rows]], self.units[known[rows]]
-            solve_head(network.network.head, described, rows, labels, units, job.settings["ridge"], job.seed)
+            truth, units = self._truth(model, fold.train, 0.0)(known[rows]), self.units[known[rows]]
+            solve_head(network.network.head, described, rows, truth, units, job.settings["ridge"], job.seed)
         return Solved(networks, {})
+
+    def _truth(self, model: SequenceClassifier, train: Indices, smoothing: float) -> Callable[[Indices], Tensor]:
+        """What some samples are trained towards: rows of probabilities, or standardised numbers."""
+        numbers: Any = self.target.numbers
+        if isinstance(self.target, Classes):
+            smoothed = self.target.smoothed(train, smoothing)
+            return lambda rows: torch.from_numpy(smoothed[numbers[rows]])
+        centre, spread = (model.get_buffer(name).item() for name in ("target_mean", "target_deviation"))
+        return lambda rows: torch.from_numpy((numbers[rows] - centre) / spread)
 
     @torch.no_grad()
     def _described(self, settings: Settings, known: Indices) -> tuple[Any, Described]:
-        model, stored = self.hardware.place(self.network(settings)), as_tensor(self.clips.frames)
+        model: Any = self.hardware.place(self.started(settings, known))
+        stored = as_tensor(self.clips.frames)
 
         def features(rows: Indices) -> Tensor:
             x, seconds = (
                 part.to(self.hardware.device) for part in views(stored, extents_of(self.clips, rows), model.frames, 1.0)
             )
-            derived: Tensor = model.features(model.aligned(x), seconds)
+            inputs = inputs_of(self.clips, rows).to(self.hardware.device)
+            derived: Tensor = model.joined(model.features(model.aligned(x), seconds), inputs)
             return derived
 
         model.standardise.momentum = 1.0  # so that one batch sets its statistics
@@ -137,4 +165,12 @@ class SequenceTrainer(Trainer):
         model.eval()
         parts = np.split(known, range(BATCH, len(known), BATCH))
         raw = torch.cat([model.network.described(features(part)) for part in parts])
-        return model, Described.of(raw, model.network.convolved, settings["statistics"])
+        convolved, steady, inputs = (
+            model.network.convolved,
+            len(model.network.steady),
+            inputs_of(self.clips, known).shape[1],
+        )
+        statistics, spectrum = settings["statistics"], settings.get("spectrum", 0.0)
+        blocks = [(convolved, 1 - statistics), (raw.shape[1] - convolved - steady, statistics)]
+        blocks = [(count, (1 - spectrum) * share) for count, share in blocks]
+        return model, Described.of(raw, [*blocks, (steady - inputs, spectrum), (inputs, INPUTS)])

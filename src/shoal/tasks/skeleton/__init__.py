@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.data.labelled import count_labelled
+from shoal.data.labelled import labelled_paths
 from shoal.data.skeleton.body import Body
 from shoal.data.skeleton.dataset import Trained, read_skeletons
 from shoal.data.skeleton.formats import is_recording
@@ -17,6 +17,7 @@ from shoal.data.video.decoding import is_clip
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.tasks.contract import Kind, Task
+from shoal.tasks.sequence.task import as_trained
 from shoal.tasks.skeleton.demo import write_demo
 from shoal.tasks.skeleton.task import SkeletonTask
 
@@ -26,15 +27,16 @@ if TYPE_CHECKING:
 
 def recognises(data: Path) -> bool:
     """Keypoints may lie beside their videos, but a stray JSON file does not make videos skeletons."""
-    return (count := count_labelled(data, is_recording)) > 0 and 2 * count >= count_labelled(data, is_clip)
+    return (count := len(labelled_paths(data, is_recording))) > 0 and 2 * count >= len(labelled_paths(data, is_clip))
 
 
 def read(
     data: Path, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None
 ) -> Task[Any, Any]:
+    options = as_trained(options, spec)
     trained = Trained(Body(**spec["body"]), Rates.saved_in(spec)) if spec else None
     skeletons = read_skeletons(data, options, cache, progress, trained, _normalised)
-    return SkeletonTask(skeletons, options, spec["classes"] if spec else None)
+    return SkeletonTask(skeletons, options, spec)
 
 
 def _normalised(frames: Frames, body: Body) -> NDArray[np.float32]:

@@ -5,45 +5,61 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal.data.skeleton.body import Body
 from shoal.data.skeleton.recording import Frames
 from shoal.targets.figures import BodyMap, Timeline
 from shoal.tasks.contract import Explanation
+from shoal.tasks.sequence.explanation import influence_of
 
 if TYPE_CHECKING:
     from shoal.tasks.skeleton.model import SkeletonModel
 
-NAMED = 6
 MOST_ROWS = 35  # of the timeline
 
 
-def explain_joints(model: SkeletonModel, paths: Sequence[Path]) -> Explanation:
-    body, joints = model.body, list(model.body.joints)
-    influence = np.mean([np.abs(model.influence(path)) for path in paths], axis=0)
-    shares = influence / (influence.sum() or 1.0)
-    named = ", ".join(f"{joints[joint]} {shares[joint]:.0%}" for joint in np.argsort(-shares)[:NAMED])
-    line = f"The joints that move the answers most: {named} (an even share is {1 / len(joints):.0%})"
-    pose = _from_the_front(model.clip_of(paths[0]).frames[0], body).round(3).tolist()
+def explain_joints(model: SkeletonModel, paths: Sequence[Path], inputs: NDArray[np.float32]) -> Explanation:
+    body, joints, found = model.body, list(model.body.joints), influence_of(model, paths, inputs, "joint")
+    pose = _clearest([model.clip_of(path).frames for path in paths], body).round(3).tolist()
     bones, over = [list(bone) for bone in body.bones], f"over {len(paths)} training recordings"
-    blanked = f"Each joint's share of how far the answers move when one joint is blanked, {over}."
     relied_on = BodyMap(
-        "The joints that it relies on", blanked, joints, pose, bones, shares.tolist(), float(shares.max())
+        "The joints that it relies on",
+        found.caption,
+        joints,
+        pose,
+        bones,
+        found.shares.tolist(),
+        float(found.shares.max()),
     )
     if model.attending is None:
-        return Explanation([line], [relied_on])
+        return Explanation(found.lines, [relied_on, found.timeline])
     attention = np.mean([model.attention(path) for path in paths], axis=0).T
     rows = np.sort(np.argsort(-attention.mean(axis=1))[:MOST_ROWS])
     even = f"The network's own weights, from 0 to 1, {over}. Its training keeps them nearly even."
     stretched = f"{even} The colours are stretched, from {attention[rows].min():.3f} to {attention[rows].max():.3f}."
     return Explanation(
-        [line],
+        found.lines,
         [
             relied_on,
+            found.timeline,
             BodyMap("Attention on the skeleton", even, joints, pose, bones, attention.mean(axis=1).tolist(), 1.0),
             Timeline("Attention over time", stretched, [joints[row] for row in rows], attention[rows].tolist()),
         ],
     )
+
+
+def _clearest(clips: Sequence[NDArray[np.float32]], body: Body) -> Frames:
+    """Of some frames, one in which few joints hide one another, as they all do in a walk that is seen from the side."""
+    poses = [_from_the_front(frame.astype(np.float64), body) for clip in clips for frame in clip[:: 1 + len(clip) // 8]]
+
+    def apartness(pose: Frames) -> float:
+        gaps = np.sort(np.linalg.norm(pose[:, None] - pose, axis=-1), axis=1)[:, 1] / (np.ptp(pose, axis=0).max() or 1)
+        return float(
+            np.log(gaps + 0.01).mean() + np.log(np.ptp(pose[:, 0]) / (np.ptp(pose[:, 1]) or 1) + 0.01).clip(max=-1)
+        )
+
+    return max(poses, key=apartness)
 
 
 def _from_the_front(pose: Frames, body: Body) -> Frames:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from shoal.data.skeleton.body import Body
-from shoal.errors import ShoalError, unknown
+from shoal.errors import ShoalError
 from shoal.search.recipes import Recipe, Setting, Settings, pinned, tuning
 from shoal.swarm.space import Categorical, Integer, Real
 from shoal.tasks.sequence.recipes import (
@@ -14,6 +14,7 @@ from shoal.tasks.sequence.recipes import (
     RIDGE,
     bilstm_architecture,
     bilstm_settings,
+    of_family,
     ridge_architecture,
     ridge_recipe,
 )
@@ -99,9 +100,7 @@ def skeleton_recipes(body: Body, model: str | None, pins: Mapping[str, str], pub
         ridge = ridge_recipe(replace(settings["frames"], default=24), reading)
         others = [replace(graph.with_defaults(changes), name=f"{GRAPH} {name}") for name, changes in VIEWS.items()]
         recipes = [graph, ridge, _bilstm(settings), *others]
-    if model not in (None, *(families := dict.fromkeys(recipe.defaults()["family"] for recipe in recipes))):
-        raise unknown("model for skeletons:", model, families)
-    recipes = pinned([recipe for recipe in recipes if model in (None, recipe.defaults()["family"])], pins)
+    recipes = pinned(of_family(recipes, model, "skeletons"), pins)
     mirrors = (recipe.settings["mirror"] for recipe in recipes if not recipe.solved)
     if any(mirror.free or mirror.default for mirror in mirrors) and body.mirrored == list(range(len(body.joints))):
         raise ShoalError("--set mirror needs to know left from right: a known layout, or joints named like left_knee.")

@@ -1,30 +1,28 @@
 """Labelled recordings as a task for the pipeline. Torch is imported only when there is training to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from shoal.data.samples import Indices
 from shoal.data.skeleton.dataset import SkeletonSet
 from shoal.data.split import Split
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.targets.metrics import Statistics
 from shoal.tasks.contract import Explanation, Prepared, Setup
-from shoal.tasks.sequence.task import SequenceTask
+from shoal.tasks.sequence.task import TimedTask
 from shoal.tasks.skeleton.explanation import explain_joints
 from shoal.tasks.skeleton.recipes import skeleton_recipes
 
 if TYPE_CHECKING:
     from shoal.tasks.skeleton.model import SkeletonModel
 
-EXPLAINED = 1000  # recordings times joints, whose influence is measured
 
-
-class SkeletonTask(SequenceTask["SkeletonModel"]):
-    def __init__(self, skeletons: SkeletonSet, options: Options, known: Sequence[str] | None) -> None:
-        super().__init__(skeletons, options, known)
-        self.skeletons = skeletons
+class SkeletonTask(TimedTask["SkeletonModel"]):
+    def __init__(self, skeletons: SkeletonSet, options: Options, spec: Mapping[str, Any] | None) -> None:
+        paths, clips = [file.path for file in skeletons.files], skeletons.clips
+        super().__init__(skeletons, paths, clips.lengths / clips.rates, options, spec)
+        self.skeletons, self.read_seconds = skeletons, skeletons.read_seconds
 
     def summary(self) -> list[str]:
         body, lengths = self.skeletons.body, self.skeletons.clips.lengths
@@ -33,7 +31,7 @@ class SkeletonTask(SequenceTask["SkeletonModel"]):
             f"{len(body.joints)} joints in {body.dimensions}-D",
             f"{len(body.bones)} bones, from {body.layout}; the vertical axis is {'xyz'[body.vertical]}",
             *self.skeletons.understood,
-            self.target.summary(),
+            *self.target_lines(),
         ]
 
     def prepare(self, setup: Setup, progress: Progress) -> Prepared:
@@ -41,19 +39,9 @@ class SkeletonTask(SequenceTask["SkeletonModel"]):
 
         skeletons, options = self.skeletons, self.options
         spec = {"body": asdict(skeletons.body), **skeletons.rates.spec()}
-        trainer = SkeletonTrainer(skeletons.clips, self.target, self.samples.units, spec, options.device)
+        trainer = self.trainer(SkeletonTrainer, skeletons.clips, spec, setup)
         recipes = skeleton_recipes(skeletons.body, options.model, options.set, options.published)
         return Prepared(trainer, lambda _: recipes)
 
-    def test(self, model: SkeletonModel, samples: Indices, progress: Progress) -> Statistics:
-        return super().test(model.at_rate(self.options.rate), samples, progress)
-
-    def closing_seconds(self, split: Split, validation_seconds: float) -> float:
-        each = validation_seconds / len(split.folds[0].validation)
-        reading = self.skeletons.read_seconds / len(self.samples)
-        return 1.2 * ((each + reading) * len(split.test) + each * EXPLAINED / 2)
-
     def explain(self, model: SkeletonModel, split: Split, statistics: Statistics) -> Explanation:
-        by_class = split.final[self.target.numbers[split.final].argsort(kind="stable")]
-        chosen = by_class[:: 1 + len(by_class) * len(model.body.joints) // EXPLAINED]
-        return explain_joints(model, [self.files[index].path for index in chosen])
+        return explain_joints(model.at_rate(self.options.rate), *self.explained(model, split))

@@ -9,11 +9,9 @@ from shoal.data.manifest import lists_files, manifest_of
 from shoal.data.names import MISSING
 from shoal.data.table.dataset import read_rows
 from shoal.data.table.schema import Field
-from shoal.data.table.target import CLASSIFICATION, REGRESSION
 from shoal.options import Options
 from shoal.progress import Progress
-from shoal.targets.classes import Classes
-from shoal.targets.regression import Regression
+from shoal.targets.problems import problem_asked
 from shoal.tasks.contract import Data, Kind, Task
 from shoal.tasks.table.task import TableTask
 
@@ -34,12 +32,8 @@ def read(
         options = replace(options, target=spec["targets"], problem=spec["problem"])
         if any(name.lower() in MISSING for name in spec["classes"]):
             options = replace(options, keep=spec["targets"])
-        return TableTask(read_rows(data, options, [Field(**one) for one in spec["fields"]]), options, spec["classes"])
-    problems = {
-        m.name: name for name, truth in ((REGRESSION, Regression), (CLASSIFICATION, Classes)) for m in truth.metrics
-    }
-    problem = options.problem or problems.get(options.metric or "")
-    return TableTask(read_rows(data, replace(options, problem=problem), None), options, None)
+        return TableTask(read_rows(data, options, [Field(**one) for one in spec["fields"]]), options, spec)
+    return TableTask(read_rows(data, replace(options, problem=problem_asked(options)), None), options, None)
 
 
 def _model() -> type[Model]:

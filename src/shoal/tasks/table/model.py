@@ -18,7 +18,7 @@ from shoal.data.table.columns import Column
 from shoal.data.table.numbers import Numbers
 from shoal.data.table.schema import CODING, Field, NewRows, coded
 from shoal.data.table.sheet import sheet_parts
-from shoal.data.table.target import CLASSIFICATION
+from shoal.data.table.target import REGRESSION
 from shoal.errors import ShoalError, listing
 from shoal.files import write_csv
 from shoal.nets import RBFNetwork, WaveletNetwork
@@ -29,7 +29,7 @@ from shoal.nets.trees import Trees
 from shoal.outputs import new_output
 from shoal.progress import Progress
 from shoal.solvers.inference import hardware_for, outputs_of
-from shoal.targets.classes import DECISION, Classifier
+from shoal.targets.classes import Classifier, decision_of
 from shoal.targets.regression import named
 from shoal.tasks.model import Graph, Model, Request, Spec, TensorSpec
 from shoal.tasks.table.recipes import DEGREES, GRAPH, RBF, TREES, WAVELET
@@ -54,7 +54,7 @@ class Shape:
 
     @classmethod
     def of(cls, spec: Spec) -> Shape:
-        return cls([Field(**one) for one in spec["fields"]], len(spec["classes"]), spec["problem"] == CLASSIFICATION)
+        return cls([Field(**one) for one in spec["fields"]], len(spec["classes"]), spec["problem"] != REGRESSION)
 
     @property
     def features(self) -> int:
@@ -83,7 +83,7 @@ class TableModel(Model):
 
     hardware_for = staticmethod(hardware_for)
 
-    takes = ("top",)
+    takes = ("top", "threshold")
 
     def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
         super().__init__(spec, tensors, device)
@@ -103,7 +103,7 @@ class TableModel(Model):
         outputs = self._outputs(source)
         if self.classifier is None:
             return outputs[:, 0] if len(self.targets) == 1 else outputs
-        return np.asarray(_typed(self.classes)[self.classifier.decide(outputs)])
+        return np.asarray(self.classifier.typed()[self.classifier.decide(outputs)])
 
     def predict_proba(self, source: Any) -> Numbers:
         """(rows, classes): the share of such rows that each class has."""
@@ -112,8 +112,9 @@ class TableModel(Model):
         return self._outputs(source)
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
-        if request.top and not self.shape.classifies:
-            raise ShoalError("--top lists the likeliest labels, and this model predicts amounts. Leave it out.")
+        if (request.top or request.threshold is not None) and not self.classifier:
+            raise ShoalError("--top and --threshold are for labels, and this model predicts amounts. Leave them out.")
+        classifier = self.classifier and self.classifier.with_threshold(request.threshold)
         if out.resolve() in [path.resolve() for path in inputs]:
             raise ShoalError(f"--out {out} is one of the inputs. Name a new CSV file.")
         names, written = named("prediction", self.targets), 0
@@ -127,8 +128,8 @@ class TableModel(Model):
                     for row in outputs_of(self.network, raw, self.hardware):
                         written += 1
                         yield (
-                            self.classifier.row(row, request.top)
-                            if self.classifier
+                            classifier.row(row[None], request.top)
+                            if classifier
                             else dict(zip(names, row.tolist(), strict=True))
                         )
 
@@ -147,7 +148,7 @@ class TableModel(Model):
             "rows", "float64", ["batch", len(names)], f"NaN where missing: {'; '.join(names)}", (low, high)
         )
         name, meaning = (
-            ("probabilities", f"of each of `classes`. {DECISION}")
+            ("probabilities", f"of each of `classes`. {decision_of(self.spec)}")
             if classifies
             else ("predictions", "of each of `targets`")
         )
@@ -189,14 +190,6 @@ class TableModel(Model):
                 f"An array needs the {len(names)} columns {listing(names, 40)}; its shape is {rows.shape}."
             )
         return pd.DataFrame(rows, columns=names)
-
-
-def _typed(classes: Sequence[str]) -> NDArray[Any]:
-    if set(classes) == {"False", "True"}:
-        return np.array([name == "True" for name in classes])
-    numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
-    are_numbers = numbers.notna().all() and [f"{number:.15g}" for number in numbers] == list(classes)
-    return numbers.to_numpy() if are_numbers else np.array(classes, dtype=object)
 
 
 def _warn(note: str) -> None:

@@ -1,8 +1,8 @@
 """A table as a task for the pipeline. Torch is imported only when there is training to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from shoal.data.split import Split
 from shoal.data.table.columns import CATEGORY, DATE, NUMBER, TIME
 from shoal.data.table.dataset import TableSet
 from shoal.data.table.schema import Field, coded
-from shoal.data.table.target import CLASSIFICATION, REGRESSION
+from shoal.data.table.target import CLASSIFICATION, ORDINAL, REGRESSION
 from shoal.errors import listing
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.targets.classes import Classes
 from shoal.targets.metrics import Statistics
+from shoal.targets.problems import class_target
 from shoal.targets.regression import Regression
 from shoal.tasks.contract import Explanation, Prepared, Setup, Task
 from shoal.tasks.table.explanation import explain_inputs, shuffled_rows
@@ -31,10 +32,10 @@ TESTED_AT_ONCE = 10_000  # rows, each of which may have a thousand probabilities
 
 
 class TableTask(Task[Classes | Regression, "TableModel"]):
-    def __init__(self, table: TableSet, options: Options, known: Sequence[str] | None) -> None:
+    def __init__(self, table: TableSet, options: Options, spec: Mapping[str, Any] | None) -> None:
         self.table, found = table, table.target
         target = (
-            Classes(found.values[:, 0].tolist(), known, options.metric)
+            class_target(found.values[:, 0].tolist(), found.problem, options, spec)
             if found.classifies
             else Regression(found.names, found.values)
         )
@@ -47,10 +48,11 @@ class TableTask(Task[Classes | Regression, "TableModel"]):
             kind: [one for one in self.table.columns if one.kind == kind] for kind in (NUMBER, CATEGORY, DATE, TIME)
         }
         other = REGRESSION if target.classifies else CLASSIFICATION
+        problem = "ordinal regression" if target.problem == ORDINAL else target.problem
         return [
             f"{len(self.samples):,} rows, with {len(self.table.columns)} input(s)",
             *(f"  {kind}: {listing(names, 30)}" for kind, names in kinds.items() if names),
-            f"{target.problem.capitalize()} of {listing(target.names)}: {target.reason} (or use --problem {other})",
+            f"{problem.capitalize()} of {listing(target.names)}: {target.reason} (or use --problem {other})",
             self.target.summary(),
         ]
 
@@ -89,12 +91,14 @@ class TableTask(Task[Classes | Regression, "TableModel"]):
             )
         return Prepared(trainer, lambda _: recipes, notes=notes, fits_every_split=False)
 
-    def closing_seconds(self, split: Split, validation_seconds: float) -> float:
+    def closing_seconds(self, split: Split, validation_seconds: float, explains: bool) -> float:
         from shoal.tasks.table.trainer import validated_rows
 
         each = validation_seconds / len(validated_rows(split.folds[0], len(self.target.classes)))
         shuffled = len(self.table.columns) * min(shuffled_rows(len(self.table.columns)), len(split.final))
-        return each * (shuffled + len(split.test)) + WRITING_SECONDS * (len(split.test) + len(self.samples) / 3)
+        return each * (shuffled * explains + len(split.test)) + WRITING_SECONDS * (
+            len(split.test) + len(self.samples) / 3
+        )
 
     def test(self, model: TableModel, samples: Indices, progress: Progress) -> Statistics:
         progress.show("testing")

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shoal.data.labelled import count_labelled
+from shoal.data.labelled import labelled_paths
 from shoal.data.video.dataset import read_videos
 from shoal.data.video.decoding import is_clip
 from shoal.options import Options
 from shoal.progress import Progress
 from shoal.tasks.contract import Kind, Task
+from shoal.tasks.sequence.task import as_trained
 from shoal.tasks.video.config import Config
 from shoal.tasks.video.demo import write_demo
 from shoal.tasks.video.task import VideoTask
@@ -19,14 +20,15 @@ if TYPE_CHECKING:
 
 
 def recognises(data: Path) -> bool:
-    return count_labelled(data, is_clip) > 0
+    return bool(labelled_paths(data, is_clip))
 
 
 def read(
     data: Path, options: Options, cache: Path | None, progress: Progress, spec: Mapping[str, Any] | None
 ) -> Task[Any, Any]:
+    options = as_trained(options, spec)
     config = Config.of(options)
-    return VideoTask(read_videos(data, options, progress), config, options, spec["classes"] if spec else None)
+    return VideoTask(read_videos(data, options, progress), config, options, spec)
 
 
 def _model() -> type[Model]:

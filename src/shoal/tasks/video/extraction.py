@@ -13,7 +13,7 @@ from shoal.data.video.decoding import read_footage
 from shoal.data.video.landmarks import Landmarks
 from shoal.data.video.mediapipe_files import model_files
 from shoal.data.video.motion import CANDIDATES
-from shoal.data.video.signer import hands_seen
+from shoal.data.video.signer import hands_seen, legs_seen
 from shoal.data.video.store import Extract, Extractor, Source, extracted, is_stored
 from shoal.errors import ShoalError, listing
 from shoal.progress import Progress
@@ -81,17 +81,24 @@ def _missing(sources: Sequence[Source], extractor: Extractor) -> list[Source]:
     return [source for source in sources if not is_stored(source, extractor)]
 
 
-def check_landmarks(videos: VideoSet, train: Indices) -> None:
-    """Raises the reason why they can't be used."""
+def shows_legs(videos: VideoSet, train: Indices) -> bool:
+    """Whether most clips do. Raises the reason if landmarks can't be used."""
     model_files()
     few = [videos.sources[index] for index in train[:: 1 + len(train) // LOOKED_AT]]
-    found = sum(on_all_cores(lambda source: bool(hands_seen(extracted(source, Landmarks(FRAMES[-1]))).any()), few))
-    if found < len(few) / 2:
-        raise ShoalError(f"Landmarks need a person with a hand in view, and {found} of {len(few)} clips show one.")
+    extracts = list(on_all_cores(lambda source: extracted(source, Landmarks(FRAMES[-1])), few))
+    if sum(legs_seen(extract).mean() >= 0.5 for extract in extracts) > len(few) / 2:
+        return True
+    if (found := sum(hands_seen(extract).any() for extract in extracts)) < len(few) / 2:
+        raise ShoalError(
+            f"Landmarks need a person with a hand or the legs in view, and {found} of {len(few)} clips show one."
+        )
+    return False
 
 
-def landmark_reader(videos: VideoSet, frames: int | None, progress: Progress) -> Landmarks:
-    choices = [Landmarks(count) for count in ([frames] if frames else FRAMES)]
+def landmark_reader(videos: VideoSet, frames: int | None, whole: bool, progress: Progress) -> Landmarks:
+    """A walk has several strides, and so gets more frames than a sign."""
+    counts = [frames] if frames else [CANDIDATES, 32, *FRAMES] if whole else FRAMES
+    choices = [Landmarks(count, whole) for count in counts]
     return Extraction(choices, videos.sources, progress).affordable()
 
 

@@ -1,6 +1,6 @@
 """A trained video classifier: from a raw clip to a label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -15,15 +15,13 @@ from shoal.data.sequences import Clip
 from shoal.data.video.decoding import Footage, footage_of_array, is_clip, read_footage
 from shoal.data.video.landmarks import Landmarks
 from shoal.data.video.motion import CANDIDATES
-from shoal.data.video.signer import SIGNER, SIGNER_SHOULDERS, signer_of
+from shoal.data.video.signer import LEG_BONES, SIGNER_SHOULDERS, person_of, signer_of
 from shoal.data.video.store import Extract, Source, extracted
 from shoal.errors import BadFile, or_problem
-from shoal.nets import BiLSTM
-from shoal.nets.preprocessing import FrameFeatures, WholeClips, in_shoulder_widths
-from shoal.nets.rocket import Rocket
+from shoal.nets.preprocessing import FrameFeatures, in_bone_lengths, in_shoulder_widths
 from shoal.nets.sequence import FrameClassifier, SequenceClassifier
 from shoal.tasks.model import Graph, Spec, TensorSpec
-from shoal.tasks.sequence.model import Read, SequenceModel
+from shoal.tasks.sequence.model import Read, SequenceModel, head_of
 from shoal.tasks.skeleton.model import movement_classifier
 from shoal.tasks.video.config import FEATURES, LANDMARKS
 from shoal.tasks.video.features import Features, Weights
@@ -37,7 +35,7 @@ BACKBONE = "backbone."  # starts the names of its tensors
 def described(reader: Reader) -> dict[str, Any]:
     """As plan.json and model.json hold it."""
     if isinstance(reader, Landmarks):
-        return {"model": LANDMARKS, "frames": reader.frames}
+        return {"model": LANDMARKS, "frames": reader.frames, "whole": reader.whole}
     weights = {"backbone": reader.weights.name, "digest": reader.weights.digest, "finetuned": reader.weights.finetuned}
     return {"model": FEATURES, "frames": reader.frames, "pixels": reader.pixels, "focus": reader.focus, **weights}
 
@@ -46,12 +44,18 @@ def backbone_tensors(reader: Reader) -> dict[str, Tensor]:
     return reader.weights.backbone.state_dict(prefix=BACKBONE) if isinstance(reader, Features) else {}
 
 
-def clip_from(extract: Extract) -> Clip | None:
+def scaling_of(reading: Spec) -> Callable[[Tensor], Tensor]:
+    if reading.get("whole"):
+        return partial(in_bone_lengths, bones=LEG_BONES)
+    return partial(in_shoulder_widths, shoulders=SIGNER_SHOULDERS)
+
+
+def clip_from(extract: Extract, reading: Spec) -> Clip | None:
     if "joints" not in extract:
         return Clip(extract["features"], float(extract["rate"]))
-    if (joints := signer_of(extract)) is None:
+    if (joints := signer_of(extract, reading.get("whole", False))) is None:
         return None
-    frames = in_shoulder_widths(torch.from_numpy(joints)[None], SIGNER_SHOULDERS)[0]
+    frames = scaling_of(reading)(torch.from_numpy(joints)[None])[0]
     return Clip(frames.float().numpy(), float(extract["rate"]))
 
 
@@ -63,24 +67,16 @@ class VideoModel(SequenceModel):
         reading = spec["reading"]
         self.reader: Reader
         if reading["model"] == LANDMARKS:
-            self.reader = Landmarks(reading["frames"])
+            self.reader = Landmarks(reading["frames"], reading.get("whole", False))
         else:
             state = {name.removeprefix(BACKBONE): tensors[name] for name in tensors if name.startswith(BACKBONE)}
             self.reader = Features.of(reading, Weights.saved(reading, state, self.hardware))
 
     @staticmethod
     def build(spec: Spec, architecture: Spec) -> SequenceClassifier:
-        classes = len(spec["classes"])
-        if "features" not in architecture:
-            return movement_classifier(architecture, SIGNER, classes)
-        head = dict(architecture)
-        features, frames, window, centring = (head.pop(name) for name in ("features", "frames", "window", "centring"))
-        network = (
-            Rocket(features, classes, frames, head["kernels"])
-            if "kernels" in head
-            else BiLSTM(features, classes, **head)
-        )
-        return FrameClassifier(features, frames, window, centring, network)
+        if "features" in architecture:
+            return FrameClassifier(**architecture, **head_of(spec))
+        return movement_classifier(architecture, person_of(spec["reading"]), spec)
 
     def is_input(self, path: Path) -> bool:
         return is_clip(path)
@@ -88,8 +84,10 @@ class VideoModel(SequenceModel):
     def clip_of(self, source: Any) -> Clip | None:
         """It reads the cache and adds nothing to it, which would grow with every prediction."""
         if isinstance(source, str | PathLike):
-            return clip_from(extracted(Source(Path(source), str(source), digest_of(Path(source))), self.reader, False))
-        return clip_from(self.reader(self._footage(source)))
+            extract = extracted(Source(Path(source), str(source), digest_of(Path(source))), self.reader, False)
+        else:
+            extract = self.reader(self._footage(source))
+        return clip_from(extract, self.spec["reading"])
 
     def graph(self) -> Graph:
         reader = self.reader
@@ -102,22 +100,21 @@ class VideoModel(SequenceModel):
                 "frames", "uint8", ["batch", "frames", reader.pixels, reader.pixels, 3], "RGB", (0, 255)
             )
             before = [decode, f"{crop} them to {reader.pixels} pixels a side."]
-            return Graph(
-                WholeClips(self.network, FrameFeatures(reader.weights.backbone)), [frames], self.output, before
-            )
-        meaning = f"x, y and depth in pixels of: {', '.join(SIGNER.joints)}"
-        joints = TensorSpec("joints", "float32", ["batch", "frames", len(SIGNER.joints), 3], meaning, (0, 200))
+            return self._graph([frames], before, FrameFeatures(reader.weights.backbone), 1.0)
+        names = person_of(self.spec["reading"]).joints
+        trimmed = "" if reader.whole else ", and keep the frames from the first with a hand to the last"
+        meaning = f"x, y and depth in pixels of: {', '.join(names)}"
+        joints = TensorSpec("joints", "float32", ["batch", "frames", len(names), 3], meaning, (0, 200))
         before = [
             decode,
-            "Find MediaPipe's pose and hand landmarks, and keep the frames from the first with a hand to the last.",
+            f"Find MediaPipe's pose and hand landmarks{trimmed}.",
             "Measure depth within each hand from its wrist, and set that of the other joints to 0.",
             "Put a hand that was lost at the pose's wrist, in the shape that it has in the frames around.",
         ]
         rate = TensorSpec("rate", "float32", ["batch"], "of these frames, a second", (5, 30))
-        network = WholeClips(self.network, partial(in_shoulder_widths, shoulders=SIGNER_SHOULDERS))
-        return Graph(network, [joints, rate], self.output, before)
+        return self._graph([joints, rate], before, scaling_of(self.spec["reading"]), None)
 
-    def graph_inputs(self, source: Any) -> dict[str, Any]:
+    def _clip_inputs(self, source: Any) -> dict[str, Any]:
         if isinstance(self.reader, Features):
             return {"frames": self.reader.pictures(self._footage(source))[0][None]}
         if (clip := self.clip_of(source)) is None:

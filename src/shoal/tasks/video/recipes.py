@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from shoal.data.skeleton.body import Body
 from shoal.data.video.signer import HANDS, SIGNER
 from shoal.search.recipes import Recipe, Setting, Settings, pinned, tuning
 from shoal.swarm.space import Categorical, Integer, Real
@@ -53,10 +54,11 @@ def feature_recipes(extracted: int, pins: Mapping[str, str], published: bool) ->
     return pinned([bilstm, ridge_recipe(replace(frames, tuned=False), {"centring": centring}), peaks], pins)
 
 
-def landmark_recipes(pins: Mapping[str, str]) -> list[Recipe]:
+def landmark_recipes(pins: Mapping[str, str], whole: bool = False) -> list[Recipe]:
+    """A `whole` body's speed tells much, and it is not mirrored, which would swap the affected side."""
     borrowed, shared = skeleton.settings_for(SIGNER), bilstm_settings(input_dropout=0.3)
-    frames = Setting(Integer(8, 24, log=True), 12, limits=(2, 512))
-    reading = {"streams": Setting(Categorical(STREAMS), STREAMS[0]), "either_hand": Setting(SWITCH, True)}
+    frames = Setting(Integer(8, 48 if whole else 24, log=True), 32 if whole else 12, limits=(2, 512))
+    reading = {"streams": Setting(Categorical(STREAMS), STREAMS[whole]), "either_hand": Setting(SWITCH, not whole)}
     common = {
         **reading,
         "frames": frames,
@@ -83,13 +85,13 @@ def frame_architecture(settings: Settings, features: int) -> dict[str, Any]:
     return reading | bilstm_architecture(settings)
 
 
-def sign_architecture(settings: Settings) -> dict[str, Any]:
+def sign_architecture(settings: Settings, body: Body) -> dict[str, Any]:
     if settings["family"] == RIDGE:
         architecture = ridge_architecture(settings)
     elif settings["family"] == BILSTM:
         architecture = {"family": BILSTM} | bilstm_architecture(settings)
     else:
         graph = {name: setting.default for name, setting in skeleton.settings_for(SIGNER).items() if name != "rules"}
-        architecture = skeleton.architecture_of(graph | settings | {"width": settings["graph_width"]}, SIGNER)
-    twins = SIGNER.mirrored if settings["either_hand"] else []
+        architecture = skeleton.architecture_of(graph | settings | {"width": settings["graph_width"]}, body)
+    twins = body.mirrored if settings["either_hand"] else []
     return architecture | {"streams": settings["streams"].split("+"), "across": [], "hands": HANDS, "twins": twins}

@@ -1,8 +1,10 @@
 """The trainers of the two routes. Both train only on what has been extracted."""
 
+from functools import cached_property
 from typing import Any
 
-from shoal.data.video.signer import SIGNER
+from shoal.data.skeleton.body import Body
+from shoal.data.video.signer import person_of
 from shoal.search.recipes import Settings
 from shoal.tasks.sequence.trainer import SequenceTrainer
 from shoal.tasks.skeleton.trainer import SkeletonTrainer
@@ -19,7 +21,10 @@ class FrameTrainer(SequenceTrainer):
 
 class SignTrainer(SkeletonTrainer):
     model = VideoModel
-    body = SIGNER
+
+    @cached_property
+    def body(self) -> Body:
+        return person_of(self.spec["reading"])
 
     def architecture(self, settings: Settings) -> dict[str, Any]:
-        return sign_architecture(settings)
+        return sign_architecture(settings, self.body)

@@ -1,0 +1,1 @@
+"""Reads channels over time: joint angles, force plates and wearables."""
