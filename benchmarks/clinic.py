@@ -43,7 +43,7 @@ def left_out(model, features, rows, column):
 
 
 def two_classes(features, rows):
-    chances = left_out(LogisticRegression(C=0.1, class_weight="balanced", max_iter=2000), features, rows, "label")[:, 1]
+    chances = left_out(LogisticRegression(class_weight="balanced", max_iter=2000), features, rows, "label")[:, 1]
     truth = rows.label == rows.label.max()
     return {"balanced_accuracy": balanced_accuracy_score(truth, chances > 0.5), "auc": roc_auc_score(truth, chances)}
 

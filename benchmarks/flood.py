@@ -5,10 +5,10 @@
 Shoal's scores come from suite.py, and its time is that of the whole command. The peer's is training alone.
 """
 
-import json
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -80,27 +80,40 @@ def peer(name, budget, shrink):
     record("suite", data=name, way=f"smp 1/{shrink}", budget=int(budget), error=1 - overlaps.mean())
 
 
-def scene(side=10_980, bands=13):
-    """Fit on, and predict, one GeoTIFF of the size of a Sentinel-2 scene. It is tiled from the real images."""
+def scene(side=10_980, labelled=1000, strip=1500):
+    """Two sources of a Sentinel-2 scene's size, tiled from the real images: 10 m optical, and 20 m radar.
+
+    100 km2 are labelled. The fast model maps it all, and the frozen encoder a strip of its whole width.
+    """
     import rasterio
     from PIL import Image
 
-    place = {"crs": "EPSG:32634", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 4e6), "width": side, "height": side}
-    with tempfile.TemporaryDirectory() as folder:
-        data, run = Path(folder, "data"), Path(folder, "run")
-        for part, count, dtype in (("images", bands, "uint16"), ("masks", 1, "uint8")):
-            tiles = [np.atleast_3d(Image.open(tile)) for tile in sorted((TILES / part).iterdir())]
-            (data / part).mkdir(parents=True)
-            with rasterio.open(data / part / "a.tif", "w", "GTiff", count=count, dtype=dtype, **place) as file:
-                for row, top in enumerate(range(0, side, 256)):
-                    strip = np.hstack(tiles[6 * row :][: side // 256 + 1])[: side - top, :side].transpose(2, 0, 1)
-                    file.write(strip[np.arange(count) % len(strip)], window=((top, min(side, top + 256)), (0, side)))
-        for words in (["fit", data, "--time", "2m"], ["predict", run, data / "images"]):
-            out = run if words[0] == "fit" else Path(folder, "masks")
-            output, seconds, gigabytes = measured("-m", "shoal", *words, "--out", out, mapped=False)
-            said = [line for line in output.splitlines() if line.startswith(("Test", "Wrote"))]
-            record("flood_scene", command=words[0], seconds=seconds, gigabytes_unmapped=gigabytes, said=said)
-        record("flood_scene", phases=json.loads((run / "clock.json").read_text())["phases"])
+    def write(path, tiles, step=1, height=side):
+        tiles = [np.atleast_3d(Image.open(tile)) for tile in sorted(tiles.iterdir())]
+        rows = [np.hstack(tiles[6 * row :][: side // 256 + 1])[:, :side] for row in range(height // 256 + 1)]
+        bands = np.vstack(rows)[:height:step, ::step].transpose(2, 0, 1).astype("uint16")
+        if "masks" in path.parts:
+            bands[:, labelled:] = bands[:, :, labelled:] = 7
+        place = {"crs": "EPSG:32634", "transform": rasterio.Affine(10 * step, 0, 5e5, 0, -10 * step, 4e6)}
+        path.parent.mkdir(parents=True)
+        with rasterio.open(path, "w", "GTiff", *bands.shape[::-1], dtype="uint16", tiled=True, **place) as file:
+            file.write(bands)
+
+    def run(what, *words):
+        output, seconds, gigabytes = measured("-m", "shoal", *words, mapped=False)
+        said = [line for line in output.splitlines() if line.startswith(("Test", "Class", "Split"))]
+        record("flood_scene", command=what, seconds=seconds, gigabytes_unmapped=gigabytes, said=said)
+
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name, height in (("whole", side), ("strip", strip)):
+            write(Path(name, "images/a.tif"), TILES / "images", 1, height)
+            write(Path(name, "images_radar/a.tif"), DATA / "ombria_sources/radar", 2, height)
+            write(Path(name, "masks/a.tif"), TILES / "masks", 1, height)
+        run("fit, fast", "fit", "whole", "--ignore", 7, "--time", 30, "--max-params", "4M", "--out", "fast")
+        run("map", "predict", "fast", "whole", "--out", "map")
+        run("map, probabilities, polygons", "predict", "fast", "whole", "--out", "all", "--probabilities", "--polygons")
+        run("fit, frozen", "fit", "strip", "--ignore", 7, "--trials", 1, "--epochs", 10, "--out", "frozen")
+        run("map of the strip, frozen", "predict", "frozen", "strip", "--out", "slow")
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def test_members_share_one_pass_which_stops_at_the_deepest_block_in_use(pretrain
     ready, split = prepared(write_set(tmp_path / "data", 6), tmp_path, **FROZEN, taps="early")
     trainer, settings = ready.trainer, ready.recipes(split.final)[0].defaults()
     members = [Member(settings, trainer.advance(Job(settings, 0, split.folds[:1], "epochs", 1)).checkpoint, 0.5)] * 2
-    spec = trainer.model_spec(members, split.final) | {"classes": ["0", "255"]}
+    spec = trainer.model_spec(members, split.final) | trainer.target.spec(split.final)
     model = SegmentationModel(spec, trainer.ensemble(members).state_dict() | ready.tensors(members), "cpu")
     passes, forward = [], DinoV2.forward
     monkeypatch.setattr(DinoV2, "forward", lambda self, x: passes.append(len(self.blocks)) or forward(self, x))

@@ -10,6 +10,7 @@ TAPS, RAISED = 9, 3  # a kernel is -1, but for three taps of 2
 MIXED = 3  # channels that a kernel reads
 LEVELS = 3  # thresholds on each kernel's response
 SEGMENTS = 3  # of a clip, that each get a mean
+AT_ONCE = 2**19  # responses
 SOFTNESS = 0.25  # of a response's deviation. A step would let rounding change the answer
 
 
@@ -56,14 +57,15 @@ class Rocket(nn.Module):
     def described(self, x: Tensor) -> Tensor:
         """The share of the time that each response is over each level; then each channel's statistics."""
         x, steady = self._moving(x), [x.flatten(2)[..., self.steady].mean(dim=1)] if len(self.steady) else []
-        responses = self._responses(x) * self.slopes
-        shares = [(responses - level).clamp(-0.5, 0.5).mean(dim=2) for level in self.levels]
+        is_apart = x.is_cpu and not torch.compiler.is_exporting()  # so that the responses stay in the cache
+        parts = x.split(1 + AT_ONCE // (x.shape[2] * len(self.taps))) if is_apart else [x]
+        shares = torch.cat([self._shares(part) for part in parts])
         mean = x.mean(dim=2, keepdim=True)
         deviation = (((x - mean) ** 2).mean(dim=2) + 1e-6).sqrt()
         frames = x.shape[2]
         segments = [x[..., frames * n // SEGMENTS : -(-frames * (n + 1) // SEGMENTS)] for n in range(SEGMENTS)]
         statistics = [mean[..., 0], deviation, x.amax(dim=2), x.amin(dim=2), *(part.mean(dim=2) for part in segments)]
-        return torch.cat([*shares, *statistics, *steady], dim=1)
+        return torch.cat([shares, *statistics, *steady], dim=1)
 
     @torch.no_grad()
     def set_levels(self, x: Tensor) -> None:
@@ -72,6 +74,10 @@ class Rocket(nn.Module):
         self.slopes = 1 / (SOFTNESS * responses.std(dim=1, keepdim=True, correction=0)).clamp(min=1e-3)
         drawn = torch.randint(responses.shape[1], (len(responses), LEVELS)).to(responses.device)
         self.levels = (responses.gather(1, drawn) * self.slopes).T[..., None].contiguous()
+
+    def _shares(self, x: Tensor) -> Tensor:
+        responses = self._responses(x) * self.slopes
+        return torch.cat([(responses - level).clamp_(-0.5, 0.5).mean(dim=2) for level in self.levels], dim=1)
 
     def _moving(self, x: Tensor) -> Tensor:
         return (x.flatten(2)[..., self.moving] if len(self.steady) else x.flatten(2)).transpose(1, 2)

@@ -19,7 +19,7 @@ Kernel = Callable[[Tensor, Tensor], Tensor]  # (n, inputs) and (m, inputs) -> (n
 CHECKED = 4000  # rows whose leave-one-out errors are computed
 CHUNK = 4096
 BAND = 256  # rows of a kernel matrix that are made at once
-SHARPNESS = (0.5, 20.0)  # the range of the factor from outputs to logits, for up to 20 classes
+SHARPNESS = (0.1, 20.0)  # the range of the factor from outputs to logits, for up to 20 classes
 OFFSET_PULL = 0.1  # keeps the offsets finite where classes are separable
 
 
@@ -107,14 +107,19 @@ def on_features(
 
 
 def calibrated(solution: Solution, with_offsets: bool = True) -> Solution:
-    """Scaled and shifted to the logits under which its left-out outputs give the best probabilities."""
+    """Scaled and shifted to the logits under which its left-out outputs give the best probabilities.
+
+    They are measured from the classes' shares, which is what outputs that tell nothing then give.
+    """
+    mean = solution.checked.mean
+    prior = mean.clamp(min=1e-2 / len(solution.checked)).log()
     outputs, truth, weights = (
-        part.cpu().numpy() for part in (solution.held_out, solution.checked.y, solution.checked.weights[:, None])
+        part.cpu().numpy() for part in (solution.held_out - mean, solution.checked.y, solution.checked.weights[:, None])
     )
 
     def surprise(point: Floats) -> tuple[float, Floats]:
         factor, offsets = point[0], point[1:]
-        logs = log_softmax(factor * outputs + offsets, axis=1)
+        logs = log_softmax(factor * outputs + offsets + prior.cpu().numpy(), axis=1)
         slopes = weights * (np.exp(logs) - truth)
         value = OFFSET_PULL / 2 * (offsets**2).sum() - (weights * truth * logs).sum()
         return value, np.append((slopes * outputs).sum(), slopes.sum(axis=0) + OFFSET_PULL * offsets)
@@ -123,7 +128,7 @@ def calibrated(solution: Solution, with_offsets: bool = True) -> Solution:
     bounds = [(SHARPNESS[0], max(SHARPNESS[1], classes)), *[(-reach, reach)] * classes]
     start = np.append(4.0, np.zeros(classes))
     best = minimize(surprise, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 50}).x
-    bias = best[0] * solution.bias + solution.bias.new_tensor(best[1:])
+    bias = best[0] * (solution.bias - mean) + prior + solution.bias.new_tensor(best[1:])
     return solution._replace(weights=best[0] * solution.weights, bias=bias)
 
 

@@ -19,7 +19,7 @@ from shoal.data.names import places_among
 from shoal.data.samples import Indices, Samples, first_alike
 from shoal.errors import ShoalError, listing, unknown
 from shoal.limits import CLASSES, SAMPLES_BY_CLASSES
-from shoal.targets.class_metrics import ACCURACY, AUC, BALANCED_ACCURACY, LOG_LOSS, SUREST
+from shoal.targets.class_metrics import ACCURACY, AUC, BALANCED_ACCURACY, LOG_LOSS, SUREST, ratio
 from shoal.targets.figures import Figure, class_figures, score_counts
 from shoal.targets.metrics import Metric, Predictions, Statistics, by_unit, interval, records
 
@@ -201,12 +201,13 @@ class Classes:
 
     def statistics_of(self, predictions: Predictions, spec: Mapping[str, Any]) -> Statistics:
         truth, probabilities, classifier = predictions["truth"], predictions["outputs"], Classifier.saved_in(spec)
+        weighted = probabilities * classifier.class_weights  # so that folds with other shares of the classes rank alike
         listed = len(self.classes) if len(self.classes) <= MOST_LISTED else 0
         return records(
             truth=truth,
             prediction=classifier.decide(probabilities),
             true_probability=probabilities[np.arange(len(truth)), truth].astype(np.float64),
-            positive_probability=probabilities[:, self.positive or 0].astype(np.float64),
+            positive_probability=ratio(weighted[:, self.positive or 0], weighted.sum(axis=1)),
             is_positive=truth == (self.positive or 0),
             probabilities=probabilities[:, :listed].astype(np.float32),
             leanings=classifier.leanings(probabilities)[:, :listed].astype(np.float32),

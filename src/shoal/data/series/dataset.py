@@ -92,6 +92,7 @@ def read_all_series(
             yield Clip(values, 0.0)
         if not rows:
             refuse_or_note(problems, skip_bad=False)
+            raise ShoalError("No labelled series was found. Give a folder for each class, or a manifest.")
 
     stored = Clips.stored(clips(), cache / ARRAYS if cache else None)
     notes = [*found.notes, *refuse_or_note(problems, options.skip_bad)]
@@ -127,9 +128,10 @@ def _listed(data: Path | Cases, options: Options) -> tuple[Listing[Labelled], li
         return found, [file.path for file in found.files], False
     refuse_group(data, options.group)
     found, recordings, has_amounts = Listing[Labelled](), list[Path | Recording](), False
+    tests = [path for path in archives if path.stem.lower().endswith("test")]
     for path in archives:
         cases, has_amounts = read_archive(path)
-        split = "test" if len(archives) > 1 and path.stem.lower().endswith("test") else ""
+        split = ("test" if path in tests else "train") if 0 < len(tests) < len(archives) else ""
         for number, (recording, label) in enumerate(cases, start=1):
             if not label:
                 raise ShoalError(f"{path}, case {number}: has no label.")

@@ -161,7 +161,7 @@ class SequenceTrainer(Trainer):
             return derived
 
         model.standardise.momentum = 1.0  # so that one batch sets its statistics
-        model.network.set_levels(features(known[:: 1 + len(known) // SAMPLED]))
+        model.network.set_levels(features(known[:: 1 + len(known) * max(1, model.frames // 64) // SAMPLED]))
         model.eval()
         parts = np.split(known, range(BATCH, len(known), BATCH))
         raw = torch.cat([model.network.described(features(part)) for part in parts])

@@ -27,8 +27,8 @@ def series_recipes(length: int, model: str | None, pins: Mapping[str, str]) -> l
     """`length` is that of a long series among the usual ones, so that few lose detail."""
     usual = max(8, min(length, MOST_FRAMES))
     frames = Setting(Integer(4, max(8, usual), log=True), usual, limits=(4, 4096), tuned=False)
-    ridge = ridge_recipe(frames, {"spectrum": Setting(Real(0.02, 0.98), 0.2, limits=(0.0, 1.0))})
-    ridge = replace(ridge.with_defaults({"statistics": 0.15}), variants=[{"spectrum": 0.9}])
+    ridge = ridge_recipe(frames, {"spectrum": Setting(Real(0.02, 0.98), 0.35, limits=(0.0, 1.0))})
+    ridge = replace(ridge.with_defaults({"statistics": 0.1}), variants=[{"spectrum": 0.9}, {"spectrum": 0.02}])
     shared = {
         "frames": frames,
         "stretch": Setting(Real(0.0, 0.3), 0.1, limits=(0.0, 1.0)),
