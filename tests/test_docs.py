@@ -23,8 +23,8 @@ EXAMPLES = {
 def test_an_example_runs(name, tmp_path, monkeypatch):
     fit = shoal.fit
 
-    def quickly(data, time, **options):
-        return fit(data, **options, **({**QUICK, "set": {}} if "target" in options else QUICK))
+    def quickly(*data, time, **options):
+        return fit(*data, **options, **({**QUICK, "set": {}} if {"target", "rate"} & set(options) else QUICK))
 
     monkeypatch.setattr(shoal, "fit", quickly, raising=False)
     monkeypatch.chdir(tmp_path)

@@ -6,9 +6,9 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate, chain, count
+from itertools import accumulate, chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -85,15 +85,16 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    """The first row has all the columns. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+    """The `columns` are by default the first row's. Text that a spreadsheet would run gets a leading apostrophe."""
     rows = iter(rows)
-    first = next(rows, {})
+    first = list(islice(rows, 1))
+    columns = columns or [column for row in first for column in row]
     # A file's name need not be UTF-8, and its odd bytes are spelled out.
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_inert, first))
-        writer.writerows([_inert(row.get(column)) for column in first] for row in chain([first], rows))
+        writer.writerow(map(_inert, columns))
+        writer.writerows([_inert(row.get(column)) for column in columns] for row in chain(first, rows))
 
 
 def _inert(cell: Any) -> Any:

@@ -101,6 +101,12 @@ def test_a_cap_on_parameters_leaves_the_encoder_out_before_it_runs(pretrained, d
     assert sum(weight.numel() for weight in shoal.load(run).graph().network.parameters()) <= 4e6
 
 
+@pytest.mark.slow
+def test_a_timed_run_says_how_it_looked_and_goes_on_at_the_same_pitch(pretrained, data, tmp_path):
+    runs = [shoal.fit(data, out=tmp_path / "run", time=seconds, set={"encoder": DINOV2}) for seconds in (20, 40)]
+    assert all("a feature for every 2 x 2 pixels" in " ".join(run.metrics["notes"]) for run in runs)
+
+
 def test_the_pitch_is_one_value(pretrained, data, tmp_path):
     with pytest.raises(ShoalError, match="takes one value"):
         shoal.fit(data, out=tmp_path / "run", trials=1, set={"pitch": (8, 16)})

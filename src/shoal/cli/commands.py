@@ -108,6 +108,12 @@ def predict(
     by_subject: Annotated[
         bool, typer.Option("--by-subject", help="One answer for each subject of a manifest.")
     ] = False,
+    timeline: Annotated[
+        bool, typer.Option("--timeline", help="A row for each span in which something happens.")
+    ] = False,
+    reject: Annotated[
+        float | None, typer.Option(help="Leave the unfamiliar empty, and this share of the known.", metavar="SHARE")
+    ] = None,
     probabilities: Annotated[bool, _for_images("--probabilities", "Also write STEM_probability.tif.")] = False,
     polygons: Annotated[bool, _for_images("--polygons", "Also write STEM.gpkg.")] = False,
     min_area: Annotated[
@@ -121,7 +127,17 @@ def predict(
 
     given = Options.parse(**options)
     request = Request(
-        top, given.sheet, given.rate, given.nodata, threshold, probabilities, polygons, min_area, by_subject
+        top,
+        given.sheet,
+        given.rate,
+        given.nodata,
+        threshold,
+        probabilities,
+        polygons,
+        min_area,
+        by_subject,
+        timeline,
+        reject,
     )
     with display() as progress:
         model = api.load(run, given.device)

@@ -17,7 +17,12 @@ from numpy.typing import NDArray
 from shoal.errors import ShoalError
 from shoal.files import read_json, remove_files, sha256_of, write_json
 
-ARRAYS, PICTURES, INDEX = "arrays", "pictures", "index.json"  # all the files that a run's cache holds
+ARRAYS, PICTURES, WINDOWS, INDEX = (
+    "arrays",
+    "pictures",
+    "windows",
+    "index.json",
+)  # all the files that a run's cache holds
 FEATURES = "features"  # a cache within it, of what a frozen encoder makes of the arrays
 
 
@@ -102,7 +107,7 @@ def remove_cache(folder: Path) -> None:
             vars(file).pop("content", None)
     with suppress(PermissionError):  # another program has one open; the next fit deletes it
         for place in (folder / FEATURES, folder):
-            remove_files(place, (ARRAYS, PICTURES, INDEX))
+            remove_files(place, (ARRAYS, PICTURES, WINDOWS, INDEX))
 
 
 @cache

@@ -17,7 +17,8 @@ from shoal.data.manifest import (
     manifest_of,
     refuse_group,
 )
-from shoal.data.names import class_names, missing_marks
+from shoal.data.names import class_names, missing_marks, name_key
+from shoal.data.spans import NOTHING, Labelling, in_order
 from shoal.data.spreadsheets import column_key
 from shoal.data.subjects import are_labels, names_a_person, subjects_in_paths
 from shoal.errors import ShoalError, listing
@@ -34,10 +35,11 @@ class Labelled:
     subject: str = ""
     split: str = ""
     cells: Sequence[str] = ()  # of the columns that --input names
+    spans: Sequence[Labelling] = ()  # in order, if parts of it are labelled and not the whole
 
     def described(self, digest: str) -> list[str]:
         """Its part of a fingerprint, which stays the same when the data is moved."""
-        return [self.path.name, self.label, self.subject, self.split, digest, *self.cells]
+        return [self.path.name, self.label, self.subject, self.split, digest, *self.cells, *map(ascii, self.spans)]
 
 
 class Input(NamedTuple):
@@ -47,6 +49,7 @@ class Input(NamedTuple):
     source: Any
     subject: str = ""
     cells: Sequence[str] = ()
+    span: tuple[float, float] | None = None
 
 
 def labelled_paths(data: Path, is_sample: IsSample) -> list[Path]:
@@ -77,12 +80,28 @@ def _from_manifest(manifest: Manifest, options: Options) -> Listing[Labelled]:
     if options.target:
         gaps = missing_marks(answers)
         answers = ["" if answer in gaps else answer for answer in answers]
-    cells = _cells_by_row(manifest, options.input)
+    cells, spans = _cells_by_row(manifest, options.input), manifest.spans()
 
     def file(number: int, name: str, label: str, subject: str, split: str) -> Labelled:
-        return Labelled(manifest.locate(name), name, label, subject, split, cells[number])
+        own = [Labelling(*spans[number], NOTHING if name_key(label) == NOTHING else label)] if spans else []
+        return Labelled(manifest.locate(name), name, label, subject, split, cells[number], own)
 
-    return manifest.listing(class_names(answers), called, options.group, file)
+    found = manifest.listing(class_names(answers), called, options.group, file)
+    return replace(found, files=_by_recording(found.files)) if spans else found
+
+
+def _by_recording(rows: Sequence[Labelled]) -> list[Labelled]:
+    recordings: defaultdict[Path, list[Labelled]] = defaultdict(list)
+    for row in rows:
+        recordings[row.path.resolve()].append(row)
+    for first, *others in recordings.values():
+        if any(
+            (other.subject, other.split, other.cells) != (first.subject, first.split, first.cells) for other in others
+        ):
+            raise ShoalError(
+                f"The rows of {first.name} differ in subject, split or inputs, and a recording has one of each."
+            )
+    return [replace(own[0], spans=in_order([row.spans[0] for row in own], own[0].name)) for own in recordings.values()]
 
 
 def _cells_by_row(manifest: Manifest, names: Sequence[str]) -> dict[int, list[str]]:
@@ -146,10 +165,9 @@ def list_inputs(source: Path, is_sample: IsSample, columns: Sequence[str]) -> li
     path = manifest_of(source)
     if path and (source.is_dir() or not is_sample(source) or _lists_files(path)):
         manifest = Manifest(path)
-        rows = zip(
-            manifest.cells(PATH_COLUMNS), manifest.people(), _cells_by_row(manifest, columns).values(), strict=True
-        )
-        return [Input(name, manifest.locate(name), subject, cells) for name, subject, cells in rows if name]
+        cells, spans = _cells_by_row(manifest, columns), manifest.spans()
+        rows = zip(manifest.row_numbers, manifest.cells(PATH_COLUMNS), manifest.people(), strict=True)
+        return [Input(name, manifest.locate(name), who, cells[row], spans.get(row)) for row, name, who in rows if name]
     if columns:
         raise ShoalError(f"This model also needs {listing(columns)}. List {source} in a manifest with those columns.")
     samples = [source] if source.is_file() or is_sample(source) else list(walk_samples(source, is_sample))

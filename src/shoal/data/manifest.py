@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from shoal.data.names import one_spelling
+from shoal.data.spans import span_of
 from shoal.data.spreadsheets import SUFFIXES, column_key, read_parts, read_table, text_of
 from shoal.data.subjects import (
     BY_FOLDER,
@@ -118,11 +119,6 @@ class Manifest:
                 found.problems.append(f"{self.path.name}, row {number}: {lack}")
         if unanswered:
             found.notes.append(f"Left out {len(unanswered)} row(s) with no {called}: {listing(unanswered)}.")
-        if {"start", "end"} <= set(self._keys) and len(set(names := self.cells(PATH_COLUMNS))) < len(names):
-            raise ShoalError(
-                f"{self.path} labels parts of files by start and end, and Shoal reads whole files. "
-                "Cut them into a file for each row."
-            )
         if unused := [
             name for name, key in zip(self._table.columns, self._keys, strict=True) if key and key not in self._used
         ]:
@@ -173,6 +169,13 @@ class Manifest:
                 raise ShoalError(f"{self.path}, row {number}: the split is {cell!r}. Write train, val or test.")
         splits = [SPLIT_WORDS.get(cell.lower(), "") for cell in cells]
         return ["all"] * len(splits) if set(splits) == {"train"} else splits
+
+    def spans(self) -> dict[int, tuple[float, float]]:
+        """The start and the end of each row that has a path, by its number; none unless some row gives them."""
+        if not ({"start", "end"} <= set(self._keys) and any(self.cells(["start"]) + self.cells(["end"]))):
+            return {}
+        rows = zip(self.row_numbers, self.cells(PATH_COLUMNS), self.cells(["start"]), self.cells(["end"]), strict=True)
+        return {number: span_of(start, end, f"{self.path}, row {number}") for number, path, start, end in rows if path}
 
     def people(self) -> list[str]:
         """Each row's subject; empty unless that is certain."""

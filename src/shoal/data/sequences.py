@@ -44,6 +44,10 @@ class Clips:
         source = MappedFile(path) if path else np.zeros(0, dtype=np.float32)
         return cls(source, frames.shape[1:], np.array(lengths), np.array(rates))
 
+    def at(self, rows: Iterable[int]) -> list[Clip]:
+        frames, ends = self.frames, self.lengths.cumsum()
+        return [Clip(frames[ends[row] - self.lengths[row] : ends[row]], float(self.rates[row])) for row in rows]
+
     @property
     def frames(self) -> NDArray[np.float32]:
         slot = Slot(0, (int(self.lengths.sum()), *self.shape), "float32")

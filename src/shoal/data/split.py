@@ -12,7 +12,11 @@ from numpy.typing import NDArray
 from shoal.data.samples import Indices, Samples
 from shoal.errors import ShoalError, listing
 
-STRANGERS = {"subject": "people or scenes", "group": "scenes"}  # what a split by them tests on
+STRANGERS = {
+    "subject": "people or scenes",
+    "group": "scenes",
+    "recording": "recordings",
+}  # what a split by them tests on
 TEST_PARTS = 5  # a fifth is for testing,
 VALIDATION_PARTS = 5  # and a fifth of the rest for validation
 

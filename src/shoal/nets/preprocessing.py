@@ -14,6 +14,8 @@ from shoal.nets.backbone import Backbone
 from shoal.nets.ensemble import Ensemble
 from shoal.nets.sequence import SequenceClassifier, view_places
 
+LONGEST_LIMB = 6  # bones, from an elbow to a fingertip
+
 
 class Extents(NamedTuple):
     """Where some clips lie among frames that are stored end to end. Each is (clips, 1)."""
@@ -21,6 +23,28 @@ class Extents(NamedTuple):
     starts: Tensor
     last: Tensor  # the number of its last frame
     rates: Tensor  # frames a second
+
+
+def with_gaps_bridged(values: Tensor) -> Tensor:
+    """(batch, frames, ...), in which NaN becomes a straight line between the frames around. All NaN stays so."""
+    known = ~values.isnan()
+    times = torch.ones_like(values).cumsum(dim=1) - 1
+    order = (times + (~known) * (times.amax() + 1)).sort(dim=1).indices  # the known times first
+    seen = known.long().cumsum(dim=1)
+    ranks = (seen - 1).clamp(min=0), seen.minimum(seen[:, -1:] - 1).clamp(min=0)
+    before, after = (order.gather(1, rank) for rank in ranks)
+    share = ((times - before) / (after - before).clamp(min=1)).clamp(0, 1)
+    return values.where(known, values.gather(1, before).lerp(values.gather(1, after), share))
+
+
+def with_lost_joints(joints: Tensor, bones: Sequence[Sequence[int]]) -> Tensor:
+    """(batch, frames, joints, dimensions). One that is never seen goes to the middle of its neighbours."""
+    joints, links = with_gaps_bridged(joints), np.zeros((joints.shape[2],) * 2, dtype=np.float32)
+    links[tuple(np.transpose(bones))] = 1
+    for neighbours in [links + links.T] * LONGEST_LIMB + [np.ones_like(links)]:
+        known, weights = ~joints.isnan(), torch.from_numpy(neighbours)
+        joints = joints.where(known, (weights @ joints.where(known, 0.0)) / (weights @ known.float()))
+    return joints
 
 
 def in_bone_lengths(joints: Tensor, bones: Sequence[Sequence[int]]) -> Tensor:

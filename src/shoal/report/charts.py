@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Mapping
+from math import ceil
 from typing import Any
 
 import matplotlib
@@ -114,6 +115,20 @@ def _timeline(axes: Axes, figure: Saved) -> None:
     axes.set_xlabel("% of the recording")
 
 
+def _spans(axes: Axes, figure: Saved) -> None:
+    labels = list(dict.fromkeys(label for spans in figure["rows"].values() for *_, label in spans))
+    _resize(axes, 1.4 + 0.2 * ceil(min(len(labels), LABELLED) / 3))
+    for number, label in enumerate(labels):
+        for row, spans in enumerate(figure["rows"].values()):
+            bars = [(start, end - start) for start, end, own in spans if own == label]
+            named = _label(label, 14).lstrip("_") if row == 0 and number < LABELLED else None
+            colour = matplotlib.colormaps["tab20"]((2 * number + number // 10) % 20)
+            axes.broken_barh(bars, (row - 0.4, 0.8), color=colour, linewidth=0, label=named)
+    axes.set_yticks(range(len(figure["rows"])), list(figure["rows"]))
+    axes.set(xlabel="seconds", ylim=(len(figure["rows"]) - 0.5, -0.5))
+    axes.figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8)
+
+
 def _resize(axes: Axes, height: float) -> None:
     assert isinstance(axes.figure, Figure)
     axes.figure.set_figheight(height)
@@ -130,4 +145,5 @@ _DRAWERS: dict[str, Callable[[Axes, Saved], None]] = {
     "confusion": _confusion,
     "figure": _body_map,
     "timeline": _timeline,
+    "spans": _spans,
 }

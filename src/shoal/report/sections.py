@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 from shoal.options import Options, flag
 from shoal.progress import format_number
 from shoal.run.migrations import NO_RECIPE
-from shoal.run.scores import class_table, group_of, signed_percent, subject_rows, subjects_right
+from shoal.run.scores import EVENT_SCORES, class_table, group_of, signed_percent, subject_rows, subjects_right
 from shoal.targets.figures import Table
 
 MOST_SUBJECTS = 300
@@ -58,6 +58,21 @@ def score_tables(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
                 bars=1,
             )
         )
+    if rates := metrics.get("reject"):
+        caption = (
+            "What predict --reject would do to the test set. A stand-in for an unknown class is each sample without "
+            "its own class's probability, so the last column is an estimate."
+        )
+        rows = [
+            [f"{one['share']:g}", _percent(one["known_rejected"]), _percent(one["unknown_passed"])] for one in rates
+        ]
+        tables.append(
+            Table("Saying that it does not know", caption, ["--reject", "known, refused", "unknown, passed"], rows)
+        )
+    if timeline := metrics.get("timeline"):
+        caption = f"Of {timeline['events']} true spans, each found at an overlap of {timeline['overlap']:.0%}."
+        rows = [[key.replace("_", " ").replace("f1", "F1"), timeline[key]] for key in EVENT_SCORES]
+        tables.insert(0, Table("By events", f"{caption} The other scores are by time.", ["", "value"], rows))
     if confounds := metrics.get("confounds"):
         scored = {"the model": {**metrics["test"], "subject_level": metrics.get("subject_level")}}
         scored |= {f"{name} alone": scores for name, scores in confounds.items()}

@@ -31,9 +31,11 @@ def export_model(run: Path) -> Path:
     except Exception as error:  # a backbone of the user's choice may hold an operator that ONNX lacks
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ShoalError(f"Nothing was written: torch can't convert this network to ONNX ({cause[:300]}).") from error
-    _check(graph, content)
+    sample = _checked_sample(graph, content)
     with run_output(folder / "model.onnx") as partial:
         partial.write_bytes(content)
+    with run_output(folder / "sample.npz") as partial, partial.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **sample)
     write_json(folder / "model.json", {**read_json(folder / "model.json"), "onnx": _described(graph)})
     return folder / "model.onnx"
 
@@ -67,8 +69,8 @@ def _converted(graph: Graph) -> bytes:
     return bytes(proto.SerializeToString())
 
 
-def _check(graph: Graph, content: bytes) -> None:
-    """On other sizes than the graph was traced with."""
+def _checked_sample(graph: Graph, content: bytes) -> dict[str, NDArray[Any]]:
+    """Made-up inputs, of other sizes than the graph was traced with, and the output that they must give."""
     import onnxruntime
     import torch
 
@@ -76,9 +78,11 @@ def _check(graph: Graph, content: bytes) -> None:
     examples = _examples(graph, 1)
     with torch.no_grad():
         expected = graph.network(*map(torch.from_numpy, examples)).numpy()
-    answers = session.run(None, {port.name: x for port, x in zip(graph.inputs, examples, strict=True)})[0]
+    inputs = {port.name: x for port, x in zip(graph.inputs, examples, strict=True)}
+    answers = session.run(None, inputs)[0]
     if not (gap := np.abs(answers - expected).max()) <= TOLERANCE * max(1.0, np.abs(expected).max()):
         raise ShoalError(f"Nothing was written: the ONNX graph's answers differ from the model's by {gap:.2g}.")
+    return {**inputs, graph.output.name: expected}
 
 
 def _examples(graph: Graph, turn: int) -> list[NDArray[Any]]:

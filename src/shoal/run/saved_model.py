@@ -59,7 +59,8 @@ def discard_staged(run: Path) -> None:
 
 def _retire(replaced: Path, current: Path) -> None:
     if replaced.exists() and current.exists():
-        remove_output(replaced / "model.onnx")  # which is the old model's
+        for name in ("model.onnx", "sample.npz"):  # which are the old model's
+            remove_output(replaced / name)
         for path in replaced.iterdir():
             if path.name not in MODEL_FILES:
                 path.rename(current / path.name)

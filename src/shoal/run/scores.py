@@ -13,6 +13,7 @@ from shoal.targets.metrics import Metric, Statistics, clearly_better, interval
 from shoal.tasks.contract import Task
 
 HEADINGS = {"iou": "IoU", "dice": "Dice", "rmse": "RMSE", "mae": "MAE", "r2": "R2", "area_error": "area error"}
+EVENT_SCORES = ("event_f1", "precision", "recall", "false_alarms_a_minute")
 MOST_EVENTS = 12  # that the terminal lists
 BEATS_TRIVIAL = 0.95  # the confidence that it takes
 
@@ -44,7 +45,7 @@ def summarise(
         "interval": interval(metric, statistics, task.samples.units[tested]) if len(tested) else None,
         "samples": len(tested),
         "group": task.samples.group,
-        **(task.target.details(statistics, task.samples, tested) if len(tested) else {}),
+        **(task.details(statistics, tested) if len(tested) else {}),
         "subjects": {name: score for name, score in zip(named.tolist(), by_subject, strict=True) if name},
         "subjects_title": each.title,
         "classes": by_class,
@@ -126,6 +127,9 @@ def score_lines(metrics: Mapping[str, Any]) -> list[str]:
     if level := metrics.get("subject_level"):
         scores = (f"{name} {format_number(score)} ({bounds})" for name, score, bounds in subject_rows(metrics))
         lines.append(f"One answer for each subject, {subjects_right(level)}: {', '.join(scores)}")
+    if timeline := metrics.get("timeline"):
+        parts = (f"{key.replace('_', ' ').replace('f1', 'F1')} {format_number(timeline[key])}" for key in EVENT_SCORES)
+        lines.append(f"By events, at an overlap of {timeline['overlap']:.0%}: {', '.join(parts)}")
     if "found" in metrics:
         lines.append(f"Class {metrics['positive']}: {found_line(metrics['found'])}")
     lines.append(headline(metrics))

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from shoal.data.folders import natural_order
 from shoal.data.names import places_among
 from shoal.data.samples import Indices, Samples, first_alike
+from shoal.data.spans import NOTHING
 from shoal.errors import ShoalError, listing, unknown
 from shoal.limits import CLASSES, SAMPLES_BY_CLASSES
 from shoal.targets.class_metrics import ACCURACY, AUC, BALANCED_ACCURACY, LOG_LOSS, SUREST, ratio
@@ -28,9 +29,11 @@ if TYPE_CHECKING:
 
 RARE = 5  # samples of a class, under which its score means little
 POWERS, POWER_PULL = np.geomspace(0.5, 2, 13), 3.0  # the pull keeps a few samples from choosing an extreme
+FEWEST_TO_REJECT = 5  # classes, under which a stranger can't be told from a known one by its confidence
+REJECTED = (0.05, 0.1, 0.2)  # the shares for which a test gives both error rates
 MOST_LISTED = 200  # classes, up to which a test keeps every probability
 _UNREMARKABLE = re.compile(
-    r"controls?|healthy.*|normal|typical|neg(ative)?|benign|absent|none|false|0|-1|hc|co|n|no|(no|non|not)[ _-].+"
+    r"controls?|healthy.*|normal|typical|neg.*|benign|absent|none|nothing|false|0|-1|hc|co|no?|(no|non|not)[ _-].+"
 )
 
 
@@ -72,13 +75,36 @@ class Classifier:
     positive: int | None = None
     grading: Mapping[str, Any] | None = None  # if the classes are ordered
     threshold: float | None = None  # the probability from which the positive class is the answer
+    confidences: Sequence[float] | None = None  # the percentiles of the largest probability, out of fold
+    least: float = 0.0  # of that, under which there is no answer
 
     @classmethod
     def saved_in(cls, spec: Mapping[str, Any]) -> Classifier:
-        return cls(spec["classes"], spec["class_weights"], spec["positive"], spec.get("grading"))
+        return cls(
+            spec["classes"],
+            spec["class_weights"],
+            spec["positive"],
+            spec.get("grading"),
+            confidences=spec.get("confidences"),
+        )
 
-    def with_threshold(self, threshold: float | None) -> Classifier:
-        return self if threshold is None else replace(self, threshold=thresholded(self.positive, threshold)[1])
+    def asked(self, threshold: float | None = None, reject: float | None = None) -> Classifier:
+        """With `reject`, so large a share of samples like the training ones gets no answer."""
+        changed = self if threshold is None else replace(self, threshold=thresholded(self.positive, threshold)[1])
+        if reject is None:
+            return changed
+        if not 0 <= reject < 1:
+            raise ShoalError(f"--reject {reject:g} is no share between 0 and 1. Write it like 0.1.")
+        if self.confidences is None:
+            raise ShoalError("--reject needs a model that kept its validation's confidences. Fit it again.")
+        return replace(changed, least=float(np.quantile(self.confidences, reject)) if reject else 0.0)
+
+    def answer(self, probabilities: NDArray[Any]) -> int:
+        """For the (samples, classes) of one input or one subject; -1 for none."""
+        leanings, shares = self.leanings(probabilities).mean(axis=0), probabilities.mean(axis=0)
+        if self.threshold is not None:
+            leanings[self.positive] = np.inf if shares[self.positive] >= self.threshold else -1
+        return int(decided(leanings, len(self.classes))) if shares.any() and shares.max() >= self.least else -1
 
     def leanings(self, probabilities: NDArray[Any]) -> NDArray[Any]:
         """(..., classes), of which the largest is the answer; for grades, (..., 1), the answer before rounding."""
@@ -98,9 +124,7 @@ class Classifier:
     def row(self, probabilities: NDArray[Any], top: int | None) -> dict[str, Any]:
         """The cells of the file that `predict` writes, for the (samples, classes) of one input or one subject."""
         leanings, shares = self.leanings(probabilities).mean(axis=0), probabilities.mean(axis=0)
-        if self.threshold is not None:
-            leanings[self.positive] = np.inf if shares[self.positive] >= self.threshold else -1
-        row: dict[str, Any] = {"prediction": self.classes[int(decided(leanings, len(self.classes)))]}
+        row: dict[str, Any] = {"prediction": [*self.classes, ""][self.answer(probabilities)]}
         for place, index in enumerate(np.argsort(-(shares if self.grading else leanings), kind="stable")[: top or 0]):
             row |= {f"top{place + 1}": self.classes[index], f"top{place + 1}_p": round(float(shares[index]), 6)}
         row |= {f"p({label})": round(share, 6) for label, share in zip(self.classes, shares.tolist(), strict=True)}
@@ -113,6 +137,16 @@ class Classifier:
         numbers = pd.to_numeric(pd.Series(self.classes), errors="coerce")
         are_numbers = numbers.notna().all() and [f"{number:.15g}" for number in numbers] == list(self.classes)
         return numbers.to_numpy() if are_numbers else np.array(self.classes, dtype=object)
+
+
+def _familiarity(probabilities: NDArray[Any], truth: Indices, confidences: Sequence[float] | None) -> NDArray[Any]:
+    """(samples, 2): the largest --reject that lets each pass; and that would, had its own class been unknown."""
+    if confidences is None or probabilities.shape[1] < FEWEST_TO_REJECT:
+        return np.zeros((len(truth), 0))
+    others = probabilities.copy()
+    others[np.arange(len(truth)), truth] = 0
+    largest = np.column_stack([probabilities.max(axis=1), ratio(others.max(axis=1), others.sum(axis=1))])
+    return np.asarray(np.interp(largest, confidences, np.linspace(0, 1, len(confidences))))
 
 
 def decided(leanings: NDArray[Any], classes: int) -> Indices:
@@ -137,16 +171,18 @@ class Classes:
         if len(self.classes) < 2:
             raise ShoalError(f"Every sample is labelled {self.classes[0]!r}, and a classifier needs two classes.")
         self.numbers: Indices = np.array([numbers[label] for label in labels])
-        self.positive = self._usual_positive() if len(self.classes) == 2 else None
+        self.positive = self._usual_positive()
 
     @property
     def metrics(self) -> Sequence[Metric]:
         return (BALANCED_ACCURACY, ACCURACY, *([] if self.positive is None else [AUC]), LOG_LOSS)
 
-    def _usual_positive(self) -> int:
-        """The one that is not named like a control; or else the rarer, and of two equal ones the second."""
-        first, second = (bool(_UNREMARKABLE.fullmatch(name.lower())) for name in self.classes)
-        return int(first if first != second else 2 * self.numbers.sum() <= len(self.numbers))
+    def _usual_positive(self) -> int | None:
+        """The only one that is not named like a control; or else the rarer of two, and of two equal ones the second."""
+        remarkable = [number for number, name in enumerate(self.classes) if not _UNREMARKABLE.fullmatch(name.lower())]
+        if len(remarkable) == 1 and (len(self.classes) == 2 or NOTHING in self.classes):
+            return remarkable[0]
+        return int(2 * self.numbers.sum() <= len(self.numbers)) if len(self.classes) == 2 else None
 
     @property
     def notes(self) -> list[str]:
@@ -210,11 +246,12 @@ class Classes:
             positive_probability=ratio(weighted[:, self.positive or 0], weighted.sum(axis=1)),
             is_positive=truth == (self.positive or 0),
             probabilities=probabilities[:, :listed].astype(np.float32),
+            familiarity=_familiarity(probabilities, truth, classifier.confidences),
             leanings=classifier.leanings(probabilities)[:, :listed].astype(np.float32),
         )
 
     def calibration(self, predictions: Predictions, spec: Mapping[str, Any]) -> dict[str, Any]:
-        return {}
+        return {"confidences": np.percentile(predictions["outputs"].max(axis=1), range(101)).round(6).tolist()}
 
     def baseline(self, trained_on: Indices, statistics: Statistics) -> tuple[str, Statistics]:
         guessed, prior = statistics.copy(), self.prior(trained_on)
@@ -244,6 +281,12 @@ class Classes:
     def details(self, statistics: Statistics, samples: Samples, tested: Indices) -> dict[str, Any]:
         """Where each subject has one label, their samples are pooled for one answer, as `predict --by-subject` does."""
         details: dict[str, Any] = {} if self.positive is None else {"positive": self.classes[self.positive]}
+        if statistics["familiarity"].size:
+            rates = {share: (statistics["familiarity"] >= share).mean(axis=0) for share in REJECTED}
+            details["reject"] = [
+                {"share": share, "known_rejected": float(1 - known), "unknown_passed": float(stranger)}
+                for share, (known, stranger) in rates.items()
+            ]
         if not (all(samples.subjects) and statistics["leanings"].size):
             return details
         people = first_alike(samples.subjects)

@@ -61,6 +61,11 @@ class Timeline(Figure):
 
 
 @dataclass(frozen=True)
+class Spans(Figure):
+    rows: Mapping[str, Sequence[tuple[float, float, str]]]  # each span's start, end and label
+
+
+@dataclass(frozen=True)
 class Pictures(Figure):
     pictures: Sequence[tuple[str, str]]  # a caption, and a JPEG in base64
     legend: Sequence[tuple[str, str]] = ()  # a name, and a colour like #0a78e6

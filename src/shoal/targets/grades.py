@@ -52,11 +52,12 @@ class Grades(Classes):
 
     def calibration(self, predictions: Predictions, spec: Mapping[str, Any]) -> dict[str, Any]:
         """Mean grades huddle round the centre, and kappa is highest where answers vary as much as the truth."""
+        known = super().calibration(predictions, spec)
         if not self.by_mean:
-            return {}
+            return known
         means = predictions["outputs"] @ np.arange(len(self.classes))
         stretch = np.clip(predictions["truth"].std() / max(means.std(), 1e-9), 1.0, MOST_STRETCH)
-        return {"grading": {**spec["grading"], "stretch": round(float(stretch), 4)}}
+        return known | {"grading": {**spec["grading"], "stretch": round(float(stretch), 4)}}
 
     def _of_subjects(self, pooled: Statistics) -> dict[str, tuple[Metric, Statistics]]:
         return {metric.name: (metric, pooled) for metric in self.metrics[:3]}

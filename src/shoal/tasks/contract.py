@@ -88,6 +88,10 @@ class Task[T: Target, M: Model](ABC):
         """How the split's test samples fare with a plain model of something that should not tell, by its name."""
         return {}
 
+    def details(self, statistics: Statistics, tested: Indices) -> dict[str, Any]:
+        """Further entries of metrics.json."""
+        return self.target.details(statistics, self.samples, tested)
+
     def figures(self, statistics: Statistics, tested: Indices) -> list[Figure]:
         return self.target.figures(statistics)
 

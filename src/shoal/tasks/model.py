@@ -32,6 +32,8 @@ class Request(NamedTuple):
     polygons: bool = False
     min_area: float | None = None  # of a polygon, in hectares
     by_subject: bool = False
+    timeline: bool = False
+    reject: float | None = None  # the share of known samples that may go unanswered
 
 
 @dataclass(frozen=True)

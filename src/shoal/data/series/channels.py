@@ -40,7 +40,7 @@ class Channels:
 
     def values(self, recording: Recording, name: str) -> NDArray[np.float32]:
         """(time, channels), with gaps bridged and no empty time at the ends."""
-        values = recording.values[:, self._places(recording, name), 0]
+        values = recording.values[:, self.places(recording, name), 0]
         is_known = np.abs(values) < 1e30
         if empty := [channel for channel, known in zip(self.names, is_known.any(axis=0), strict=True) if not known]:
             raise BadFile(f"{name}: has no value for {listing(empty)}")
@@ -55,7 +55,7 @@ class Channels:
         keys = set(map(_key, self.names))
         return [*(name for name in recording.names if self.are_named and _key(name) not in keys), *recording.unused]
 
-    def _places(self, recording: Recording, name: str) -> list[int]:
+    def places(self, recording: Recording, name: str) -> list[int]:
         if self.are_named and recording.names:
             places = {_key(own): place for place, own in enumerate(recording.names)}
             if lacking := [channel for channel in self.names if _key(channel) not in places]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from shoal import clock
 from shoal.data.arrays import Cases
@@ -18,7 +19,7 @@ from shoal.data.manifest import Listing, refuse_group
 from shoal.data.samples import refuse_or_note
 from shoal.data.sequences import Clip, Clips
 from shoal.data.series.channels import Channels
-from shoal.data.series.formats import ARCHIVE, is_series, read_archive, read_series, series_of_array
+from shoal.data.series.formats import ARCHIVE, is_series, read_archive, read_series, series_of_array, series_of_table
 from shoal.data.skeleton.rates import Rates, span
 from shoal.data.skeleton.recording import Recording
 from shoal.errors import BadFile, ShoalError, listing, or_problem
@@ -58,6 +59,8 @@ def archives_in(data: Path) -> list[Path]:
 def recording_of(source: Any, name: str, channels: int | None) -> Recording:
     if isinstance(source, Recording):
         return source
+    if isinstance(source, pd.DataFrame):
+        return series_of_table(source)
     return (
         read_series(Path(source), name, channels) if isinstance(source, str | Path) else series_of_array(source, name)
     )

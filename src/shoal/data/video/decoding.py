@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -45,12 +46,31 @@ def is_clip(path: Path) -> bool:
 
 def read_footage(path: Path, name: str, count: int, side: int) -> Footage:
     """Up to `count` frames from the first to the last, whose shorter side is at most `side` pixels."""
+    with _decoding(path, name):
+        frames, rate, length = (_read_folder if path.is_dir() else _read_clip)(path, count, side)
+        return Footage(list(frames), rate, length)
+
+
+def every_frame(path: Path, name: str, side: int) -> tuple[float, Iterator[Picture]]:
+    """The frames a second, and the frames, each of which is decoded when it is asked for."""
+    with _decoding(path, name):
+        frames, rate, _ = (_read_folder if path.is_dir() else _read_clip)(path, FRAMES.most, side)
+
+    def decoded() -> Iterator[Picture]:
+        with _decoding(path, name):
+            yield from frames
+
+    return rate, decoded()
+
+
+@contextmanager
+def _decoding(path: Path, name: str) -> Iterator[None]:
     if not (path.is_file() or path.is_dir()):
         raise BadFile(f"{name}: no such file")
     if not is_clip(path):
         raise BadFile(f"{name}: not a folder of frames, nor one of {', '.join(CLIP_SUFFIXES)}")
     try:
-        return _read_folder(path, count, side) if path.is_dir() else _read_clip(path, count, side)
+        yield
     except ShoalError as error:
         raise BadFile(f"{name}: {error}") from None
     except Exception as error:  # FFmpeg and Pillow have error classes of their own
@@ -66,16 +86,19 @@ def footage_of_array(given: Any, count: int, side: int) -> Footage:
     return Footage([np.asarray(Image.fromarray(frames[index]).resize(size)) for index in chosen], rate, len(frames))
 
 
-def _read_folder(folder: Path, count: int, side: int) -> Footage:
+def _read_folder(folder: Path, count: int, side: int) -> tuple[Iterator[Picture], float, int]:
     files = sorted(_frame_files(folder), key=lambda file: natural_order(file.name))
     chosen, rate = _evenly(np.arange(len(files)) / USUAL_RATE, count)
-    frames: list[Picture] = []
-    for index in chosen:
-        with Image.open(files[index], formats=[*PICTURE_FORMATS, "TIFF"]) as image:
-            FRAME_PIXELS.check(image.width * image.height)
-            upright = _in_bytes(ImageOps.exif_transpose(image), files[index].name).convert("RGB")
-        frames.append(np.asarray(upright.resize(frames[0].shape[1::-1] if frames else _size(*upright.size, side))))
-    return Footage(frames, rate, len(files))
+
+    def frames() -> Iterator[Picture]:
+        size = None
+        for index in chosen:
+            with Image.open(files[index], formats=[*PICTURE_FORMATS, "TIFF"]) as image:
+                FRAME_PIXELS.check(image.width * image.height)
+                upright = _in_bytes(ImageOps.exif_transpose(image), files[index].name).convert("RGB")
+            yield np.asarray(upright.resize(size := size or _size(*upright.size, side)))
+
+    return frames(), rate, len(files)
 
 
 def _in_bytes(image: Image.Image, name: str) -> Image.Image:
@@ -94,7 +117,7 @@ def _frame_files(folder: Path) -> list[Path]:
     return [path for path in folder.glob("[!.]*") if path.suffix.lower() in FRAME_SUFFIXES]
 
 
-def _read_clip(path: Path, count: int, side: int) -> Footage:
+def _read_clip(path: Path, count: int, side: int) -> tuple[Iterator[Picture], float, int]:
     """The packets' own times are read first, without decoding: a header's count and rate are often wrong."""
     from av.video.reformatter import VideoReformatter
 
@@ -109,14 +132,16 @@ def _read_clip(path: Path, count: int, side: int) -> Footage:
     stamps = np.sort([(pts if timed else dts) or 0 for pts, dts, _ in packets])
     chosen, rate = _evenly(stamps * tick, count)
     keys = np.searchsorted(stamps, sorted(pts or 0 for pts, _, is_key in packets if is_key and timed))
-    frames: list[Picture] = []
-    scaler, size = VideoReformatter(), None
-    with _opened(path) as container:
-        for frame in _decoded(container, track, chosen, stamps if timed else None, keys):
-            size = size or _size(frame.width * aspect, frame.height, side)
-            picture = scaler.reformat(frame, *size, format="rgb24", interpolation="AREA", threads=1).to_ndarray()
-            frames.append(_upright(picture, frame).astype(np.uint8, order="C"))
-    return Footage(frames, rate, len(stamps))
+
+    def frames() -> Iterator[Picture]:
+        scaler, size = VideoReformatter(), None
+        with _opened(path) as container:
+            for frame in _decoded(container, track, chosen, stamps if timed else None, keys):
+                size = size or _size(frame.width * aspect, frame.height, side)
+                picture = scaler.reformat(frame, *size, format="rgb24", interpolation="AREA", threads=1).to_ndarray()
+                yield _upright(picture, frame).astype(np.uint8, order="C")
+
+    return frames(), rate, len(stamps)
 
 
 def _main_track(container: InputContainer) -> tuple[int, list[Packet]]:
@@ -165,7 +190,7 @@ def _decoded(
     stream.cctx.thread_count = 1  # clips are read side by side
     frames, frame, number = container.decode(stream), None, -1
     for goal in wanted:
-        key = keys[keys <= goal].max(initial=-1)
+        key = keys[place - 1] if (place := np.searchsorted(keys, goal, side="right")) else -1
         if stamps is not None and key > number + WORTH_SEEKING:
             container.seek(int(stamps[key]), stream=stream)
             frames = container.decode(stream)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-from shoal.data.video.decoding import Footage
+from shoal.data.video.decoding import Footage, Picture
 from shoal.data.video.finders import Finders, Found, Points, Region, borrowed_finders
 from shoal.data.video.motion import Motion
 from shoal.data.video.store import Extract
@@ -41,16 +42,25 @@ class Landmarks:
 
     def __call__(self, footage: Footage) -> Extract:
         footage = Motion(footage).busiest(self.frames)
-        joints = np.full((len(footage.frames), POSE_JOINTS + 2 * HAND_JOINTS, 3), np.nan, dtype=np.float32)
-        pose = None
-        with borrowed_finders() as finders:
-            for row, image in zip(joints, map(Image.fromarray, footage.frames), strict=True):
-                pose = _pose(finders, image, pose)
-                parts = [pose, *_hands(finders, image, pose.points)] if pose else []
-                for part, place in zip(parts, np.split(row, [POSE_JOINTS, POSE_JOINTS + HAND_JOINTS]), strict=False):
-                    if part:
-                        place[:] = np.column_stack([part.points.real, part.points.imag, part.depths])
+        joints = np.array(list(map(Tracker().joints_in, footage.frames)))
         return {"joints": joints, "rate": np.array(footage.rate), "size": np.array(footage.frames[0].shape[1::-1])}
+
+
+class Tracker:
+    """For the frames of one clip, in order."""
+
+    def __init__(self) -> None:
+        self._pose: Found | None = None
+
+    def joints_in(self, picture: Picture) -> NDArray[np.float32]:
+        image, joints = Image.fromarray(picture), np.full((POSE_JOINTS + 2 * HAND_JOINTS, 3), np.nan, dtype=np.float32)
+        with borrowed_finders() as finders:
+            self._pose = _pose(finders, image, self._pose)
+            parts = [self._pose, *_hands(finders, image, self._pose.points)] if self._pose else []
+        for part, place in zip(parts, np.split(joints, [POSE_JOINTS, POSE_JOINTS + HAND_JOINTS]), strict=False):
+            if part:
+                place[:] = np.column_stack([part.points.real, part.points.imag, part.depths])
+        return joints
 
 
 def _pose(finders: Finders, image: Image.Image, before: Found | None) -> Found | None:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 from shoal.data.skeleton.body import Body
 from shoal.data.skeleton.joints import LAYOUTS
 from shoal.data.skeleton.recording import Frames, filled
+from shoal.data.video.decoding import Picture
 from shoal.data.video.landmarks import HAND_JOINTS, POSE_HANDS, POSE_JOINTS, SHOULDERS
 from shoal.data.video.store import Extract
 
@@ -47,10 +49,24 @@ def person_of(reading: Mapping[str, Any]) -> Body:
     return PERSON if reading.get("whole") else SIGNER
 
 
+def kept_joints(reading: Mapping[str, Any]) -> list[int]:
+    """The places of that person's joints among the landmarks."""
+    return _WHOLE if reading.get("whole") else _KEPT
+
+
 def legs_seen(extract: Extract) -> NDArray[np.bool_]:
     """For each frame. The pose's model also places joints that lie outside the picture."""
     places = extract["joints"][:, _KNEES_AND_ANKLES, :2]
     return np.asarray(((places >= 0) & (places < extract["size"])).all(axis=(1, 2)))
+
+
+def drawn(picture: Picture, joints: NDArray[Any]) -> Picture:
+    """With the bones of the landmarks that were found in it."""
+    canvas = ImageDraw.Draw(image := Image.fromarray(picture))
+    for bone in PERSON.bones:
+        if np.isfinite(ends := joints[[_WHOLE[joint] for joint in bone], :2]).all():
+            canvas.line(ends.ravel().tolist(), fill=(40, 255, 120), width=1 + len(picture) // 300)
+    return np.asarray(image)
 
 
 def hands_seen(extract: Extract) -> NDArray[np.bool_]:

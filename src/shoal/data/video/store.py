@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -85,20 +86,27 @@ def _decoders() -> str:
 
 
 def is_stored(source: Source, extractor: Extractor) -> bool:
-    return _entry(source, extractor).exists()
+    return _entry(source, extractor.key).exists()
 
 
 def extracted(source: Source, extractor: Extractor, keep: bool = True) -> Extract:
-    with suppress(OSError, ValueError, EOFError, BadZipFile), _entry(source, extractor).open("rb") as file:
+    def extract() -> Extract:
+        return extractor(read_footage(source.path, source.name, CANDIDATES, extractor.side))
+
+    return kept(source, extractor.key, extract, keep)
+
+
+def kept(source: Source, key: str, make: Callable[[], Extract], keep: bool = True) -> Extract:
+    with suppress(OSError, ValueError, EOFError, BadZipFile), _entry(source, key).open("rb") as file:
         return dict(np.load(file, allow_pickle=False))  # an entry that is missing or torn is made again
-    extract = extractor(read_footage(source.path, source.name, CANDIDATES, extractor.side))
+    extract = make()
     if keep:
         buffer = io.BytesIO()
         np.savez(buffer, allow_pickle=False, **extract)
-        write_bytes(_entry(source, extractor), buffer.getvalue(), durable=False)
+        write_bytes(_entry(source, key), buffer.getvalue(), durable=False)
     return extract
 
 
-def _entry(source: Source, extractor: Extractor) -> Path:
-    name = hashlib.sha256(f"{source.digest} {key_of(extractor)}".encode()).hexdigest()[:40]
+def _entry(source: Source, key: str) -> Path:
+    name = hashlib.sha256(f"{source.digest} {key}, {_decoders()}".encode()).hexdigest()[:40]
     return user_cache("clips") / f"{name}.npz"

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from math import ceil, exp
 from statistics import median
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from shoal.data.cache import MappedFile
 from shoal.data.samples import Indices
 from shoal.data.segmentation.coding import IGNORED
 from shoal.data.segmentation.rasters import Window
@@ -21,6 +24,7 @@ from shoal.training.batches import Batches
 from shoal.training.hardware import sent, view_of
 
 CROP_UNIT = 32  # the stride of the deepest encoder
+PROBES = 256  # pixels of an image, among which a crop's place is drawn
 CENTRED_ON = 32  # tiles, whose mean token is taken off all
 
 
@@ -39,13 +43,26 @@ def _cut(cache: Tensor, corners: Sequence[tuple[Item, Window]], side: int) -> tu
     return pixels.permute(0, 3, 1, 2), labels
 
 
+def _rarities(counts: NDArray[Any], settings: Settings) -> NDArray[np.float64]:
+    """The weight of each label, from the count of each class. What is not labelled has none."""
+    return np.pad(np.maximum(counts, 1.0) ** -settings["balance"], (0, IGNORED + 1 - len(counts)))
+
+
 class Crops:
     """An epoch draws from each image as many crops as it would take to cover it. None leaves its image."""
 
     def __init__(
-        self, cache: Tensor, items: Sequence[Item], settings: Settings, tile: int | None, window: int, seed: int
+        self,
+        cache: Tensor,
+        file: MappedFile,
+        items: Sequence[Item],
+        settings: Settings,
+        tile: int | None,
+        window: int,
+        seed: int,
     ) -> None:
         self.cache, self.items, self.settings = cache, items, settings
+        self.file, self.weights = file, _rarities(np.sum([item.class_pixels for item in items], axis=0), settings)
         self.downscale = settings["downscale"]
         usual_side = median(max(item.labels.shape) for item in items)
         side = min(settings["crop"], min(usual_side, tile or usual_side) / self.downscale)
@@ -70,11 +87,12 @@ class Crops:
         x, y = self._flipped(x, y, rng)
         return self._jittered(x, rng).contiguous(memory_format=torch.channels_last), y[:, 0].long()
 
-    @staticmethod
-    def _drawn(item: Item, side: int, rng: np.random.Generator) -> tuple[Item, Window]:
-        """A little past the edges and pushed back, or pixels near an edge would rarely be seen."""
-        reach = [(max(extent - side, 0), side // 4 if extent > side else 0) for extent in item.labels.shape]
-        top, left = (int(np.clip(rng.integers(-past, room + past + 1), 0, room)) for room, past in reach)
+    def _drawn(self, item: Item, side: int, rng: np.random.Generator) -> tuple[Item, Window]:
+        """Over one of some random pixels, which is the likelier the rarer its class is."""
+        places = rng.integers(item.labels.shape, size=(PROBES, 2))
+        odds = self.weights[self.file[item.labels][tuple(places.T)]].cumsum()
+        place = places[odds.searchsorted(rng.random() * odds[-1])] - rng.integers(side, size=2)
+        top, left = np.clip(place, 0, np.maximum(np.subtract(item.labels.shape, side), 0)).tolist()
         return item, Window(top, left, side, side)
 
     def _flipped(self, x: Tensor, y: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -104,9 +122,7 @@ class TokenCrops:
         self.side = min(settings["tokens"], int(median(max(entry.rarest.shape) for entry in self.entries)))
         rarest = [tokens.file[entry.rarest].ravel() for entry in self.entries]
         self.starts, classes = np.cumsum([0, *map(len, rarest)]), np.concatenate(rarest)
-        weights = np.maximum(np.bincount(classes, minlength=IGNORED + 1), 1.0) ** -settings["balance"]
-        weights[IGNORED] = 0
-        self.odds = weights[classes].cumsum()
+        self.odds = _rarities(np.bincount(classes)[:IGNORED], settings)[classes].cumsum()
         self.per_epoch = ceil(len(classes) / self.side**2 / settings["batch_size"])
 
     def centre(self) -> Tensor:

@@ -170,7 +170,7 @@ class FrozenRoute:
         return {
             "entries": entries,
             "size": [self.transformer.size, len(self.transformer.blocks)],
-            "speed": done / spent,
+            "speed": float(done / spent),
         }
 
     @property

@@ -24,6 +24,7 @@ LEVELS = range(1, 4)  # of the contracting path beside a frozen encoder, from th
 BLOCKS = range(1, 5)
 LAYERS = range(1, 4)
 WIDTH_UNIT = 8  # a layer's width is rounded to this, since vector units are slow on odd channel counts
+FEW_CLASSES = 4  # with more, telling them apart takes a deep encoder, however thin they are
 LOOKED_AT = 200  # images
 GRID = 64  # pixels a side that are looked at
 SURE = 4.0  # standard errors
@@ -40,6 +41,7 @@ class Traits:
     flips: str  # those that leave them as likely as they were
     tile: int | None
     sources: int
+    classes: int
     pitch: int = 14  # of the frozen encoder's tokens
 
 
@@ -56,10 +58,11 @@ def is_frozen(encoder: str) -> bool:
 
 def mask_recipes(traits: Traits, encoders: Sequence[str], pins: Mapping[str, str], published: bool) -> list[Recipe]:
     """The frozen encoder, each trained one, the first of those at another resolution too, and a U-Net from scratch."""
-    training, fine = _training(traits), traits.downscale == 1
+    training = _training(traits, published)
+    fine = traits.downscale == 1 and traits.classes <= FEW_CLASSES
     frozen = [_on_tokens(name, traits, training) for name in encoders if is_frozen(name)]
     trained = [name for name in encoders if not is_frozen(name)]
-    recipes = [_on_encoder(name, training, fine, published) for name in (trained[::-1] if fine else trained)]
+    recipes = [_on_encoder(name, training, traits, fine, published) for name in (trained[::-1] if fine else trained)]
     usual, coarsest = training["downscale"].default, training["downscale"].nearest(2)
     if recipes and not published and (other := 1 if usual > 1 else coarsest) != usual:
         resolution = "finer" if other < usual else "coarser"
@@ -112,11 +115,10 @@ def _on_tokens(name: str, traits: Traits, training: Mapping[str, Setting]) -> Re
         settings[f"level{level}_kernel"] = Setting(Categorical([3, 5]), 3, exists)
     settings |= {
         "dropout": Setting(Real(0.0, 0.5), 0.25, limits=(0.0, 0.9)),
-        "balance": Setting(Real(0.0, 1.0), 0.5),
         "tokens": Setting(Integer(2, 64), 8, tuned=False),
         **tuning(
             {key: training[key] for key in training if key not in ("downscale", "crop", "jitter", "zoom")},
-            ("learning_rate", "dice_weight"),
+            ("learning_rate", "dice_weight", "balance"),
             batch_size=12,
             learning_rate=3.5e-3,
             dice_weight=1.5,
@@ -126,11 +128,11 @@ def _on_tokens(name: str, traits: Traits, training: Mapping[str, Setting]) -> Re
     return Recipe(f"frozen {name}", settings, variants=variants, schedule=SCHEDULE, is_quick=True)
 
 
-def _on_encoder(name: str, training: Mapping[str, Setting], fine: bool, published: bool) -> Recipe:
+def _on_encoder(name: str, training: Mapping[str, Setting], traits: Traits, fine: bool, published: bool) -> Recipe:
     settings = {
         "encoder": Setting.only(name),
         "depth": Setting(Integer(3, 5), 4 if fine else 5, tuned=published),
-        "first_stage": Setting(Integer(0, 1), int(fine), tuned=published),
+        "first_stage": Setting(Integer(0, 1), int(traits.downscale == 1), tuned=published),
         "decoder_width": Setting(Integer(8, 48, log=True), 16, limits=(4, 256)),
         "encoder_rate": Setting(Real(0.1, 1.0, log=True), ENCODERS.get(name, 0.3), limits=(0.0, 1.0)),
         **tuning(training, () if published else TUNED),
@@ -154,7 +156,7 @@ def _blocks() -> dict[str, Setting]:
     return settings
 
 
-def _training(traits: Traits) -> dict[str, Setting]:
+def _training(traits: Traits, published: bool) -> dict[str, Setting]:
     coarsest = max(1, min(4, int(traits.side // 48)))
     crop = Setting(Integer(64, 256, log=True), 128, limits=(16, 2048))
     return {
@@ -167,6 +169,7 @@ def _training(traits: Traits) -> dict[str, Setting]:
         "flips": Setting(Categorical(["none", "horizontal", "all"]), traits.flips),
         "jitter": Setting(Real(0.0, 0.3), 0.1, limits=(0.0, 2.0)),
         "zoom": Setting(Real(0.0, 0.3), 0.0, limits=(0.0, 1.0)),
+        "balance": Setting(Real(0.0, 1.0), 0.0 if published else 0.5),
         "source_dropout": Setting(Real(0.0, 0.5), 0.25, lambda _: traits.sources > 1, limits=(0.0, 1.0)),
     }
 

@@ -160,7 +160,14 @@ class SegmentationTask(Task[Masks, "SegmentationModel"]):
         side = median(sqrt(prod(self.images.items[index].labels.shape)) for index in train)
         assert self.images.cache is not None
         flips = harmless_flips(self.images.cache, [self.images.items[index] for index in train])
-        return Traits(side, self._downscale(train), flips, self.options.tile, len(self.images.layout.spans))
+        return Traits(
+            side,
+            self._downscale(train),
+            flips,
+            self.options.tile,
+            len(self.images.layout.spans),
+            len(self.target.classes),
+        )
 
     def _downscale(self, train: Indices) -> int:
         """Half resolution is four times as fast. It is the default unless it would blur thin classes away."""

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import batched
 from math import ceil
+from threading import Lock
 
 import numpy as np
 import torch
@@ -42,16 +42,21 @@ class Tiler:
         lefts, width = _starts(area.width, side, overlap)
         weights = _ramp(height, overlap)[:, None] * _ramp(width, overlap) if len(tops) * len(lefts) > 1 else None
         carried = torch.zeros(self.classes, 0, area.width)
+        reading = Lock()  # a file is read by one thread at a time, while the others compute
+
+        def answer(window: Window) -> tuple[NDArray[np.bool_], Tensor | None]:
+            with reading:
+                pixels = read(window)
+            holes = _missing(pixels)
+            return holes, None if holes.all() else self._probabilities([pixels], reduction)[0]
+
         for top, next_top in zip(tops, [*tops[1:], area.height], strict=True):
             votes = functional.pad(carried, (0, 0, 0, height - carried.shape[1]))
             missing = np.zeros((height, area.width), dtype=np.bool_)
-            for some in batched(lefts, torch.get_num_threads(), strict=False):
-                tiles = {left: read(Window(area.top + top, area.left + left, height, width)) for left in some}
-                for left, pixels in tiles.items():
-                    missing[:, left : left + width] = _missing(pixels)
-                tiles = {left: pixels for left, pixels in tiles.items() if not missing[:, left : left + width].all()}
-                answers = a_core_each(lambda one: self._probabilities([one], reduction)[0], list(tiles.values()))
-                for left, probabilities in zip(tiles, answers, strict=True):
+            windows = [Window(area.top + top, area.left + left, height, width) for left in lefts]
+            for left, (holes, probabilities) in zip(lefts, a_core_each(answer, windows), strict=True):
+                missing[:, left : left + width] = holes
+                if probabilities is not None:
                     votes[..., left : left + width] += probabilities if weights is None else probabilities * weights
             rows = next_top - top
             carried = votes[:, rows:].clone()

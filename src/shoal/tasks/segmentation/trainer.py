@@ -198,7 +198,7 @@ class UNetTrainer(Trainer):
         if is_frozen(settings["encoder"]):
             return TokenCrops(self.stored[0], self.items, self.stored[1], self.tokens, train, settings)
         items, window = [self.items[index] for index in train], self.architecture(settings).get("window", 0)
-        return Crops(self.stored[0], items, settings, self.tile, window, seed)
+        return Crops(self.stored[0], self.cache, items, settings, self.tile, window, seed)
 
 
 def _luck(window: Window, number: int) -> NDArray[np.float64]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal.data.sequences import Clip
 from shoal.targets.figures import Timeline
 
 if TYPE_CHECKING:
@@ -22,11 +23,11 @@ class Influence(NamedTuple):
     timeline: Timeline
 
 
-def influence_of(model: TimedModel, sources: Sequence[Any], inputs: NDArray[np.float32], called: str) -> Influence:
-    clips, count = [model.clip_of(source) for source in sources], len(model.parts)
+def influence_of(model: TimedModel, clips: Sequence[Clip], inputs: NDArray[np.float32], called: str) -> Influence:
+    count = len(model.parts)
 
     def moves(blanked: NDArray[Any]) -> NDArray[np.float64]:
-        each = [model.falls(clip, own, blanked) for clip, own in zip(clips, inputs, strict=True) if clip]
+        each = [model.falls(clip, own, blanked) for clip, own in zip(clips, inputs, strict=True)]
         return np.asarray(np.abs(each).mean(axis=0), dtype=np.float64)
 
     by_part = moves(np.eye(count)[:, None, :])

@@ -1,8 +1,9 @@
 """A trained model of sequences: from files or arrays to labels or numbers."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from math import ceil
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -18,18 +19,21 @@ from shoal.data.labelled import Input, list_inputs
 from shoal.data.samples import Indices
 from shoal.data.sequences import Clip, Clips
 from shoal.data.skeleton.rates import Rates
+from shoal.data.spans import NOTHING, Windows
 from shoal.data.spreadsheets import column_key, text_of
 from shoal.data.table.target import REGRESSION
 from shoal.errors import BadFile, ShoalError, listing, or_problem
-from shoal.files import write_csv
 from shoal.nets import Ensemble
 from shoal.nets.preprocessing import Extents, WholeClips, averaged, views
 from shoal.nets.sequence import SequenceClassifier
 from shoal.options import Options
-from shoal.outputs import new_output
 from shoal.progress import Progress
 from shoal.targets.classes import Classifier, decision_of
 from shoal.tasks.model import Graph, Model, Request, Spec, TensorSpec
+from shoal.tasks.sequence.motion import Rest
+from shoal.tasks.sequence.outputs import Part, write_predictions
+from shoal.tasks.sequence.spotting import Watcher
+from shoal.tasks.sequence.stream import Span, Stream
 from shoal.training.hardware import as_tensor
 
 Read = Clip | BadFile | None  # None where nobody was found
@@ -48,12 +52,15 @@ class SequenceModel(Model):
     """For regression, `classes` holds the target's name."""
 
     ARRAY_AXES: ClassVar[int]  # of one input
-    takes = ("top", "threshold", "by_subject")
+    takes = ("top", "threshold", "by_subject", "timeline", "reject")
 
     def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
         super().__init__(spec, tensors, device)
         self.covariates = [Covariate(**one) for one in spec["inputs"]]
         self.regresses = spec["problem"] == REGRESSION
+        self.rest = Rest(**spec["rest"]) if spec.get("rest") else None
+        self.windows = Windows(**spec["windows"]) if spec.get("windows") else None  # if it was trained on spans
+        self.given_rate: float | None = None  # of the inputs that give none
 
     @property
     def classifier(self) -> Classifier:
@@ -63,6 +70,14 @@ class SequenceModel(Model):
 
     @abstractmethod
     def is_input(self, path: Path) -> bool: ...
+
+    @staticmethod
+    @abstractmethod
+    def watcher_of(spec: Spec) -> Watcher: ...
+
+    def watcher(self) -> Watcher:
+        """A new one, for one recording."""
+        return self.watcher_of(self.spec)
 
     @abstractmethod
     def clip_of(self, source: Any) -> Clip | None:
@@ -74,16 +89,55 @@ class SequenceModel(Model):
 
     def at_rate(self, rate: float | None) -> Self:
         """The same model, for files and arrays that have this many frames a second and don't say so."""
-        return self
+        if rate is None:
+            return self
+        model = copy(self)
+        model.given_rate = Options.parse(rate=rate).rate
+        return model
 
-    def predict(self, source: Any, *, rate: float | None = None, inputs: Given = None) -> Any:
-        """The label or the number of a file or an array; None or NaN if nobody is found in it. A list gives a list.
+    def predict(
+        self, source: Any, *, rate: float | None = None, inputs: Given = None, reject: float | None = None
+    ) -> Any:
+        """The label or the number of a file or an array. A list of them gives a list.
 
-        `inputs` are the values of the columns that `--input` named, such as `{"age": 71}`, or a list for each.
+        The label is None if nobody is found, if nothing moves, or if it is so unlike every class that the share
+        `reject` of known samples is less so. `inputs` are the values of the columns that `--input` named, such as
+        `{"age": 71}`, or a list for each.
         """
         outputs = self._outputs_for(source, rate, inputs)
-        answers = outputs[:, 0] if self.regresses else self._labels(self.classifier.decide(outputs))
+        if self.regresses:
+            answers = outputs[:, 0]
+        else:
+            classifier = self.classifier.asked(reject=reject)
+            answers = self._labels([classifier.answer(row[None]) for row in outputs])
         return answers if self._is_many(source) else answers[0]
+
+    def stream(
+        self, rate: float, *, inputs: Given = None, threshold: float | None = None, reject: float | None = None
+    ) -> Stream:
+        """For frames that come at this rate: its `push(frame)` returns the spans that have just ended."""
+        rate = Options.parse(rate=rate).rate or 0.0
+        return self._stream(self.watcher(), rate, self._coded(inputs, 1), self.classifier.asked(threshold, reject))
+
+    def timeline(
+        self,
+        source: Any,
+        *,
+        rate: float | None = None,
+        inputs: Given = None,
+        threshold: float | None = None,
+        reject: float | None = None,
+    ) -> list[Span]:
+        """The spans of a file or an array in which something happens."""
+        rate, frames = self.watcher().frames(source, self.at_rate(rate).given_rate)
+        return list(self.stream(rate, inputs=inputs, threshold=threshold, reject=reject).through(frames))
+
+    def streamed(
+        self, source: Any, cells: Sequence[str], classifier: Classifier | None = None
+    ) -> tuple[Stream, Iterable[Any]]:
+        """A stream for one file, given its cells of the inputs; and its frames."""
+        rate, frames = (watcher := self.watcher()).frames(source, self.given_rate)
+        return self._stream(watcher, rate, coded(self.covariates, [cells]), classifier or self.classifier), frames
 
     def predict_proba(self, source: Any, *, rate: float | None = None, inputs: Given = None) -> NDArray[np.float32]:
         """A probability for each of `classes`; for a list of sources, a row each."""
@@ -91,10 +145,7 @@ class SequenceModel(Model):
         return outputs if self._is_many(source) else np.asarray(outputs[0])
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
-        with new_output(out) as partial:
-            rows = self.at_rate(request.rate)._rows(inputs, progress, request)
-            write_csv(partial, rows)
-        return f"Wrote {len(rows)} prediction(s) to {out}"
+        return write_predictions(self.at_rate(request.rate), inputs, out, progress, request)
 
     def graph_inputs(self, source: Any, *, rate: float | None = None, inputs: Given = None) -> dict[str, Any]:
         beside = {"inputs": self._coded(inputs, 1)} if self.covariates else {}
@@ -107,22 +158,60 @@ class SequenceModel(Model):
         self, sources: Sequence[Any], inputs: NDArray[np.float32], progress: Progress | None = None
     ) -> NDArray[np.float32]:
         """(sources, classes). Every file that can't be read is named."""
-        outputs = np.full((len(sources), len(self.classes)), np.nan if self.regresses else 0, dtype=np.float32)
-        problems: list[BadFile] = []
-        for first, batch in self._batches(sources):
+        outputs, problems = [np.zeros((0, len(self.classes)), dtype=np.float32)], list[BadFile]()
+        for first in range(0, len(sources), BATCH):
+            batch = self._read_all(sources[first : first + BATCH])
             problems += [read for read in batch if isinstance(read, BadFile)]
-            if found := {first + row: read for row, read in enumerate(batch) if isinstance(read, Clip)}:
-                clips = Clips.joined(found.values(), inputs[list(found)])
-                outputs[list(found)] = outputs_of(self.network, clips, np.arange(len(found)))
+            outputs.append(self.classified([one if isinstance(one, Clip) else None for one in batch], inputs[first:]))
             if progress:
                 progress.show("predicting", f"{first + len(batch)} of {len(sources)}")
         if problems:
             raise BadFile("\n  ".join(map(str, problems)))
+        return np.concatenate(outputs)
+
+    def classified(self, clips: Sequence[Clip | None], inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+        """A row for each: of zeros, or for a number NaN, where there is nobody or nothing moves."""
+        outputs = np.full((len(clips), len(self.classes)), np.nan if self.regresses else 0, dtype=np.float32)
+        if found := {
+            row: clip for row, clip in enumerate(clips) if clip and not (self.rest and self.rest.is_still(clip))
+        }:
+            joined = Clips.joined(found.values(), inputs[list(found)])
+            outputs[list(found)] = outputs_of(self.network, joined, np.arange(len(found)))
         return outputs
 
+    def outputs_along(self, source: Any, spans: Sequence[Part], inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+        """For each of these parts of one recording. A model of spans takes the mean over its windows there."""
+        observed = observations, rate = (watcher := self.watcher()).observed(source, self.given_rate)
+        outputs = []
+        for (start, end), own in zip((span or (0.0, len(observations) / rate) for span in spans), inputs, strict=True):
+            if start * rate >= len(observations):
+                raise BadFile(
+                    f"{source}: lasts {len(observations) / rate:.1f} s, and has a span after that. Write seconds"
+                )
+            if self.windows:
+                cells = self.windows.cells(start, end) or [int(start / self.windows.hop)]
+                clips = list(watcher.clips_of(observed, self.windows, cells, str(source)))
+            else:
+                clips = [watcher.clip(observations[int(start * rate) : ceil(end * rate)], rate)]
+            each = self.classified(clips, np.tile(own, (len(clips), 1)))
+            outputs.append(each[0] if len(each) == 1 else each.sum(axis=0) / (each.sum() or 1))
+        return np.array(outputs)
+
     def _outputs_for(self, source: Any, rate: float | None, inputs: Given) -> NDArray[np.float32]:
-        sources = source if self._is_many(source) else [source]
-        return self.at_rate(rate).outputs(sources, self._coded(inputs, len(sources)))
+        model, sources = self.at_rate(rate), source if self._is_many(source) else [source]
+        beside = self._coded(inputs, len(sources))
+        if self.windows:
+            return np.concatenate(
+                [model.outputs_along(one, [None], own[None]) for one, own in zip(sources, beside, strict=True)]
+            )
+        return model.outputs(sources, beside)
+
+    def _stream(self, watcher: Watcher, rate: float, inputs: NDArray[np.float32], classifier: Classifier) -> Stream:
+        if (cutting := self.windows or self.rest) is None:
+            raise ShoalError("This model is from a release that did not learn what rest looks like. Fit it again.")
+        return Stream(
+            watcher, rate, cutting, lambda clips: self.classified(clips, inputs.repeat(len(clips), 0)), classifier
+        )
 
     def _coded(self, inputs: Given, count: int) -> NDArray[np.float32]:
         given = {column_key(name): values for name, values in ({} if inputs is None else inputs).items()}
@@ -133,37 +222,9 @@ class SequenceModel(Model):
             raise ShoalError(f"Each of the inputs needs one value, or one for each of the {count} recordings.")
         return coded(self.covariates, [[column[row % len(column)] for column in columns] for row in range(count)])
 
-    def _rows(self, inputs: Sequence[Path], progress: Progress, request: Request) -> list[dict[str, Any]]:
-        is_plain = self.regresses and not request.top and request.threshold is None
-        classifier = None if is_plain else self.classifier.with_threshold(request.threshold)
-        listed = [one for source in inputs for one in self.listed(source)]
-        if request.by_subject and (unnamed := [one.name for one in listed if not one.subject]):
-            raise ShoalError(f"--by-subject needs a manifest that names the subject of each file: {listing(unnamed)}.")
-        try:
-            outputs = self.outputs(
-                [one.source for one in listed], coded(self.covariates, [one.cells for one in listed]), progress
-            )
-        except BadFile as problems:
-            raise ShoalError(f"Nothing was written:\n  {problems}") from None
-        is_answered = np.isfinite(outputs[:, 0]) if self.regresses else outputs.any(axis=1)
-        if empty := [one.name for one, answered in zip(listed, is_answered, strict=True) if not answered]:
-            progress.say(f"Nobody was found in {listing(empty)}, so their predictions are empty.")
-
-        def answer(rows: Sequence[int]) -> dict[str, Any]:
-            pooled = outputs[[row for row in rows if is_answered[row]] or rows[:1]]
-            if classifier:
-                return classifier.row(pooled, request.top)
-            return {"prediction": float(f"{pooled.mean():.6g}") if np.isfinite(pooled).all() else ""}
-
-        if not request.by_subject:
-            return [{"path": one.name, **answer([row])} for row, one in enumerate(listed)]
-        people: dict[str, list[int]] = {}
-        for row, one in enumerate(listed):
-            people.setdefault(one.subject, []).append(row)
-        return [{"subject": name, **answer(rows), "recordings": len(rows)} for name, rows in people.items()]
-
-    def _labels(self, numbers: NDArray[np.intp]) -> Any:
-        return [self.classes[number] if number >= 0 else None for number in numbers]
+    def _labels(self, numbers: Sequence[int]) -> Any:
+        names = [None if self.windows and name == NOTHING else name for name in self.classes]
+        return [[*names, None][number] for number in numbers]
 
     def _graph(
         self,
@@ -187,9 +248,6 @@ class SequenceModel(Model):
     def _read_all(self, sources: Sequence[Any]) -> list[Read]:
         return list(map(or_problem(self.clip_of), sources))
 
-    def _batches(self, sources: Sequence[Any]) -> Iterator[tuple[int, list[Read]]]:
-        return ((first, self._read_all(sources[first : first + BATCH])) for first in range(0, len(sources), BATCH))
-
     def _is_many(self, source: Any) -> bool:
         if isinstance(source, list | tuple) and source:
             return isinstance(source[0], str | PathLike) or np.ndim(source[0]) == self.ARRAY_AXES
@@ -202,7 +260,6 @@ class TimedModel(SequenceModel):
     def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
         super().__init__(spec, tensors, device)
         self.rates = Rates.saved_in(spec)
-        self.given_rate: float | None = None  # of the inputs that give none
 
     @property
     @abstractmethod
@@ -215,13 +272,6 @@ class TimedModel(SequenceModel):
     def rate(self) -> float:
         """The training data's usual frames a second, which the exported graph takes."""
         return self.rates.usual
-
-    def at_rate(self, rate: float | None) -> Self:
-        if rate is None:
-            return self
-        model = copy(self)
-        model.given_rate = Options.parse(rate=rate).rate
-        return model
 
     def influence(self, source: Any, *, inputs: Given = None) -> NDArray[np.float32]:
         """For each part, how far the answer's log-odds, or the number, fall when that part's features are average."""

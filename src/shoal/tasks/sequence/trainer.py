@@ -1,7 +1,8 @@
 """Trains and validates a network on windows of cached sequences."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import asdict
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from shoal.data.samples import Indices
-from shoal.data.sequences import Clips
+from shoal.data.sequences import Clip, Clips
 from shoal.data.split import Fold
 from shoal.nets import Ensemble
 from shoal.nets.preprocessing import views, windows
 from shoal.nets.rocket import Rocket
 from shoal.nets.sequence import SequenceClassifier
-from shoal.search.contract import Job, Size
+from shoal.search.contract import Job, Member, Size
 from shoal.search.recipes import Settings
 from shoal.solvers.rocket import Described, solve_head
 from shoal.targets.classes import Classes
@@ -25,6 +26,7 @@ from shoal.targets.metrics import Predictions
 from shoal.targets.regression import Regression
 from shoal.tasks.model import Spec
 from shoal.tasks.sequence.model import BATCH, extents_of, inputs_of, outputs_of
+from shoal.tasks.sequence.motion import Rest
 from shoal.tasks.trainer import FullTraining, Solved, Trainer, start_at_prior
 from shoal.training.batches import Batches
 from shoal.training.hardware import as_tensor, resident, sent
@@ -33,6 +35,7 @@ from shoal.training.loop import TrainingSpec, seeded
 RULES_AT_STEP = 100  # the fuzzy heads' warm-up
 CLUSTERED = 256
 SAMPLED = 128  # clips that set the scale and the levels of a rocket
+RESTED_ON = 1000  # clips that say what rest is
 INPUTS = 0.5  # the variance that inputs beside the recording get, where all its own features have 1
 RESPONSE = 6e-9  # seconds on two cores for one kernel's response to one frame
 PRODUCT = 1.5e-11  # and for a multiply-add
@@ -99,6 +102,21 @@ class SequenceTrainer(Trainer):
             return network.loss(x, labels, **terms)
 
         return TrainingSpec(model, loss, settings["learning_rate"], settings["weight_decay"])
+
+    def model_spec(self, members: Sequence[Member], trained_on: Indices) -> dict[str, Any]:
+        some = trained_on[:: 1 + len(trained_on) // RESTED_ON]
+        seen = {
+            index: clip for index, clip in zip(some.tolist(), self.clips.at(some), strict=True) if clip.frames.any()
+        }
+        spec = super().model_spec(members, trained_on)
+        if not (seen and isinstance(self.target, Classes)):
+            return spec
+        clips = list(seen.values())
+        return {**spec, "rest": asdict(Rest.beside(clips, self.target.numbers[list(seen)], self.unit_of(clips)))}
+
+    def unit_of(self, clips: Sequence[Clip]) -> list[float]:
+        """In which motion is measured."""
+        return [1.0]
 
     def size(self, settings: Settings) -> Size:
         with seeded(0, self.hardware):

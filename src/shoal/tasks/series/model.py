@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from torch import Tensor
 
 from shoal.data.labelled import Input
 from shoal.data.sequences import Clip
 from shoal.data.series.channels import Channels
 from shoal.data.series.dataset import archives_in, recording_of
-from shoal.data.series.formats import is_series, read_archive, series_of_table
+from shoal.data.series.formats import is_series, read_archive
 from shoal.data.skeleton.rates import resampled
 from shoal.data.skeleton.recording import Recording
+from shoal.nets.preprocessing import with_gaps_bridged
 from shoal.nets.series import SeriesClassifier
 from shoal.tasks.model import Graph, Spec, TensorSpec
 from shoal.tasks.sequence.model import TimedModel, head_of
+from shoal.tasks.series.watcher import SeriesWatcher
 
 
 class SeriesModel(TimedModel):
@@ -34,6 +34,10 @@ class SeriesModel(TimedModel):
     def build(spec: Spec, architecture: Spec) -> SeriesClassifier:
         channels = Channels(**spec["channels"])
         return SeriesClassifier(len(channels.names), channels.links, spec["hertz"], **head_of(spec), **architecture)
+
+    @staticmethod
+    def watcher_of(spec: Spec) -> SeriesWatcher:
+        return SeriesWatcher(spec)
 
     @property
     def parts(self) -> Sequence[str]:
@@ -52,8 +56,7 @@ class SeriesModel(TimedModel):
     def clip_of(self, source: Any) -> Clip:
         is_file = isinstance(source, str | Path)
         name = str(source) if is_file else "the array"
-        given = series_of_table(source) if isinstance(source, pd.DataFrame) else source
-        recording = recording_of(given, name, len(self.channels.names))
+        recording = recording_of(source, name, len(self.channels.names))
         rate = self.rates.taken_for(recording, name, self.given_rate, not is_file)
         return Clip(self.channels.values(recording, name), rate)
 
@@ -63,8 +66,8 @@ class SeriesModel(TimedModel):
         series = TensorSpec(
             "series", "float32", ["batch", "frames", len(self.parts)], meaning, (offset - scale, offset + scale)
         )
-        before = ["Bridge each gap by a straight line.", f"Resample to {self.rate:g} samples a second, linearly."]
-        return self._graph([series], before, lambda clips: clips, self.rate)
+        before = [f"Resample to {self.rate:g} samples a second, linearly. A missing value may be NaN."]
+        return self._graph([series], before, with_gaps_bridged, self.rate)
 
     def _clip_inputs(self, source: Any) -> dict[str, Any]:
         values, rate = self.clip_of(source)
@@ -72,8 +75,9 @@ class SeriesModel(TimedModel):
             "series": resampled(values[..., None].astype(np.float64), rate, self.rate)[None, ..., 0].astype(np.float32)
         }
 
-    def _labels(self, numbers: NDArray[np.intp]) -> Any:
-        return self.classifier.typed()[numbers]
+    def _labels(self, numbers: Sequence[int]) -> Any:
+        labels = super()._labels(numbers)
+        return np.array(labels, dtype=object) if None in labels else self.classifier.typed()[numbers]
 
     def _is_many(self, source: Any) -> bool:
         is_list = isinstance(source, list | tuple) and len(source) > 0 and isinstance(source[0], Recording)

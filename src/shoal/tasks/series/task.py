@@ -37,8 +37,8 @@ class SeriesTask(TimedTask["SeriesModel"]):
         from shoal.tasks.series.trainer import SeriesTrainer
 
         clips, (channels, rates), train = self.found.clips, self.found.trained, setup.split.folds[0].train
-        length = int(np.quantile(clips.lengths[train], 0.9))
         seconds = float(np.median(self.durations[train]))
+        length = round(seconds * rates.usual if self.spanned else np.quantile(clips.lengths[train], 0.9))
         hertz = [1.5 / seconds, min(length, MOST_FRAMES) / seconds / 3]
         spec = {"channels": asdict(channels), **rates.spec(), "hertz": hertz}
         recipes = series_recipes(length, self.options.model, self.options.set)
@@ -48,7 +48,7 @@ class SeriesTask(TimedTask["SeriesModel"]):
         return Prepared(self.trainer(SeriesTrainer, clips, spec, setup), lambda _: recipes, notes=notes)
 
     def explain(self, model: SeriesModel, split: Split, statistics: Statistics) -> Explanation:
-        found = influence_of(model.at_rate(self.options.rate), *self.explained(model, split), "channel")
+        found = influence_of(model, *self.explained(model, split), "channel")
         rows = [(model.parts[part], float(found.shares[part])) for part in np.argsort(-found.shares)[:SHOWN]]
         table = Table("The channels that it relies on", found.caption, ["channel", "share"], rows, bars=1)
         return Explanation(found.lines, [table, found.timeline])

@@ -1,5 +1,6 @@
 """Builds the networks of series, and augments what they train on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from shoal.data.samples import Indices
+from shoal.data.sequences import Clip
 from shoal.nets.preprocessing import views
 from shoal.nets.sequence import SequenceClassifier
 from shoal.search.recipes import Settings
@@ -32,6 +34,10 @@ class SeriesTrainer(SequenceTrainer):
         model.get_buffer("offset").copy_(mean)
         model.get_buffer("scale").copy_(deviation.where(deviation > 0, 1.0))
         return model
+
+    def unit_of(self, clips: Sequence[Clip]) -> list[float]:
+        deviations = np.sqrt(np.mean([clip.frames.var(axis=0, dtype=np.float64) for clip in clips], axis=0))
+        return list(map(float, np.where(deviations > 0, deviations, 1.0)))
 
     def augmented(self, x: Tensor, settings: Settings, rng: np.random.Generator) -> Tensor:
         """Another gain and another offset for each channel, as when a sensor is put on again."""

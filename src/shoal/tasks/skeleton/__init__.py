@@ -40,7 +40,7 @@ def read(
 
 
 def _normalised(frames: Frames, body: Body) -> NDArray[np.float32]:
-    from shoal.tasks.skeleton.model import normalised
+    from shoal.tasks.skeleton.watcher import normalised
 
     return normalised(frames, body)
 

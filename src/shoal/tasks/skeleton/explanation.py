@@ -1,12 +1,12 @@
 """Which joints a model relies on, and where its attention goes."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal.data.sequences import Clip
 from shoal.data.skeleton.body import Body
 from shoal.data.skeleton.recording import Frames
 from shoal.targets.figures import BodyMap, Timeline
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 MOST_ROWS = 35  # of the timeline
 
 
-def explain_joints(model: SkeletonModel, paths: Sequence[Path], inputs: NDArray[np.float32]) -> Explanation:
-    body, joints, found = model.body, list(model.body.joints), influence_of(model, paths, inputs, "joint")
-    pose = _clearest([model.clip_of(path).frames for path in paths], body).round(3).tolist()
-    bones, over = [list(bone) for bone in body.bones], f"over {len(paths)} training recordings"
+def explain_joints(model: SkeletonModel, clips: Sequence[Clip], inputs: NDArray[np.float32]) -> Explanation:
+    body, joints, found = model.body, list(model.body.joints), influence_of(model, clips, inputs, "joint")
+    pose = _clearest([clip.frames for clip in clips], body).round(3).tolist()
+    bones, over = [list(bone) for bone in body.bones], f"over {len(clips)} training recordings"
     relied_on = BodyMap(
         "The joints that it relies on",
         found.caption,
@@ -34,7 +34,7 @@ def explain_joints(model: SkeletonModel, paths: Sequence[Path], inputs: NDArray[
     )
     if model.attending is None:
         return Explanation(found.lines, [relied_on, found.timeline])
-    attention = np.mean([model.attention(path) for path in paths], axis=0).T
+    attention = np.mean([model.attention(clip) for clip in clips], axis=0).T
     rows = np.sort(np.argsort(-attention.mean(axis=1))[:MOST_ROWS])
     even = f"The network's own weights, from 0 to 1, {over}. Its training keeps them nearly even."
     stretched = f"{even} The colours are stretched, from {attention[rows].min():.3f} to {attention[rows].max():.3f}."

@@ -44,4 +44,4 @@ class SkeletonTask(TimedTask["SkeletonModel"]):
         return Prepared(trainer, lambda _: recipes)
 
     def explain(self, model: SkeletonModel, split: Split, statistics: Statistics) -> Explanation:
-        return explain_joints(model.at_rate(self.options.rate), *self.explained(model, split))
+        return explain_joints(model, *self.explained(model, split))

@@ -83,7 +83,7 @@ class TableModel(Model):
 
     hardware_for = staticmethod(hardware_for)
 
-    takes = ("top", "threshold")
+    takes = ("top", "threshold", "reject")
 
     def __init__(self, spec: Spec, tensors: Mapping[str, Tensor], device: str | None) -> None:
         super().__init__(spec, tensors, device)
@@ -112,9 +112,11 @@ class TableModel(Model):
         return self._outputs(source)
 
     def predict_files(self, inputs: Sequence[Path], out: Path, progress: Progress, request: Request = Request()) -> str:
-        if (request.top or request.threshold is not None) and not self.classifier:
-            raise ShoalError("--top and --threshold are for labels, and this model predicts amounts. Leave them out.")
-        classifier = self.classifier and self.classifier.with_threshold(request.threshold)
+        if (request.top or request.threshold is not None or request.reject) and not self.classifier:
+            raise ShoalError(
+                "--top, --threshold and --reject are for labels, and this model predicts amounts. Leave them out."
+            )
+        classifier = self.classifier and self.classifier.asked(request.threshold, request.reject)
         if out.resolve() in [path.resolve() for path in inputs]:
             raise ShoalError(f"--out {out} is one of the inputs. Name a new CSV file.")
         names, written = named("prediction", self.targets), 0

@@ -1,13 +1,11 @@
 """A trained video classifier: from a raw clip to a label."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from shoal.data.cache import digest_of
@@ -15,16 +13,18 @@ from shoal.data.sequences import Clip
 from shoal.data.video.decoding import Footage, footage_of_array, is_clip, read_footage
 from shoal.data.video.landmarks import Landmarks
 from shoal.data.video.motion import CANDIDATES
-from shoal.data.video.signer import LEG_BONES, SIGNER_SHOULDERS, person_of, signer_of
-from shoal.data.video.store import Extract, Source, extracted
+from shoal.data.video.signer import person_of
+from shoal.data.video.store import Source, extracted
 from shoal.errors import BadFile, or_problem
-from shoal.nets.preprocessing import FrameFeatures, in_bone_lengths, in_shoulder_widths
+from shoal.nets.preprocessing import FrameFeatures, with_lost_joints
 from shoal.nets.sequence import FrameClassifier, SequenceClassifier
 from shoal.tasks.model import Graph, Spec, TensorSpec
 from shoal.tasks.sequence.model import Read, SequenceModel, head_of
+from shoal.tasks.sequence.spotting import Watcher
 from shoal.tasks.skeleton.model import movement_classifier
 from shoal.tasks.video.config import FEATURES, LANDMARKS
 from shoal.tasks.video.features import Features, Weights
+from shoal.tasks.video.watcher import LandmarkWatcher, PictureWatcher, clip_from, scaled
 from shoal.training.hardware import a_core_each
 
 Reader = Landmarks | Features
@@ -42,21 +42,6 @@ def described(reader: Reader) -> dict[str, Any]:
 
 def backbone_tensors(reader: Reader) -> dict[str, Tensor]:
     return reader.weights.backbone.state_dict(prefix=BACKBONE) if isinstance(reader, Features) else {}
-
-
-def scaling_of(reading: Spec) -> Callable[[Tensor], Tensor]:
-    if reading.get("whole"):
-        return partial(in_bone_lengths, bones=LEG_BONES)
-    return partial(in_shoulder_widths, shoulders=SIGNER_SHOULDERS)
-
-
-def clip_from(extract: Extract, reading: Spec) -> Clip | None:
-    if "joints" not in extract:
-        return Clip(extract["features"], float(extract["rate"]))
-    if (joints := signer_of(extract, reading.get("whole", False))) is None:
-        return None
-    frames = scaling_of(reading)(torch.from_numpy(joints)[None])[0]
-    return Clip(frames.float().numpy(), float(extract["rate"]))
 
 
 class VideoModel(SequenceModel):
@@ -77,6 +62,13 @@ class VideoModel(SequenceModel):
         if "features" in architecture:
             return FrameClassifier(**architecture, **head_of(spec))
         return movement_classifier(architecture, person_of(spec["reading"]), spec)
+
+    @staticmethod
+    def watcher_of(spec: Spec) -> LandmarkWatcher:
+        return LandmarkWatcher(spec["reading"])
+
+    def watcher(self) -> Watcher:
+        return PictureWatcher(self.reader) if isinstance(self.reader, Features) else super().watcher()
 
     def is_input(self, path: Path) -> bool:
         return is_clip(path)
@@ -109,10 +101,11 @@ class VideoModel(SequenceModel):
             decode,
             f"Find MediaPipe's pose and hand landmarks{trimmed}.",
             "Measure depth within each hand from its wrist, and set that of the other joints to 0.",
-            "Put a hand that was lost at the pose's wrist, in the shape that it has in the frames around.",
+            "Put a hand that was lost at the pose's wrist, in its shape of the frames around; or leave it NaN.",
         ]
         rate = TensorSpec("rate", "float32", ["batch"], "of these frames, a second", (5, 30))
-        return self._graph([joints, rate], before, scaling_of(self.spec["reading"]), None)
+        bones = person_of(reading := self.spec["reading"]).bones
+        return self._graph([joints, rate], before, lambda raw: scaled(with_lost_joints(raw, bones), reading), None)
 
     def _clip_inputs(self, source: Any) -> dict[str, Any]:
         if isinstance(self.reader, Features):
