@@ -73,7 +73,7 @@ def signs(seconds):
     def clip(path):
         rate, frames = every_frame(path, "", 480)
         frames = [np.asarray(ImageOps.pad(Image.fromarray(frame), (640, 480))) for frame in frames]
-        return [frames[int(place)] for place in np.arange(0, len(frames), rate / RATE)]
+        return [frames[int(place)] for place in np.arange(0, len(frames) - 0.5, rate / RATE)]
 
     grain = rng.integers(-4, 5, (7, 480, 640, 1), dtype=np.int16)
 
@@ -133,7 +133,7 @@ def unknown(seconds):
 def freezing(seconds):
     """By the test's samples of time, which are those of the timeline. Time that was not annotated is left out."""
     with tempfile.TemporaryDirectory() as folder:
-        run = shoal.fit(DATA / "daphnet", out=folder, folds="subject", time=seconds, quiet=True)
+        run = shoal.fit(DATA / "daphnet", out=folder, kind="series", folds="subject", time=seconds, quiet=True)
         rows = pd.read_csv(run.path / "test_predictions.csv").query("truth != 'nothing'")
     truth, said = rows.truth == "freeze", rows.prediction == "freeze"
     rates = {"sensitivity": said[truth].mean(), "specificity": 1 - said[~truth].mean()}

@@ -19,9 +19,10 @@ def test_help_loads_nothing_heavy():
 
 def test_fit_ends_with_the_score_and_a_command_that_works(data, tmp_path):
     fit = run_shoal("fit", "data", "--trials", 1, "--epochs", 2, *TINY_FLAGS, cwd=tmp_path)
-    *_, header, _, _, score, report, following = fit.stdout.splitlines()
+    *lines, found, score, report, following = fit.stdout.splitlines()
     assert (fit.returncode, fit.stderr) == (0, "")
-    assert header.split() == ["class", "IoU", "Dice", "pixels"]
+    assert ["class", "IoU", "Dice", "precision", "recall", "pixels"] in [line.split() for line in lines]
+    assert found.startswith("Class 255: IoU ")
     assert score.startswith("Test mean IoU 0.")
     assert "not tested on new scenes" in score
     assert (tmp_path / report.removeprefix("Report: ")).exists()

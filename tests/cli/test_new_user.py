@@ -33,8 +33,8 @@ def test_peoples_folders_within_the_classes_are_subjects(tmp_path):
 
 def test_what_goes_unused_is_said(tmp_path):
     (walks(tmp_path, "person{person}/{gait}/{take}.npy") / "person0/walk.bvh").touch()
-    notes = " ".join(shoal.inspect(tmp_path, target="gait").notes)
-    for part in ("--target is not used", "not read: person0/walk.bvh", "such as 'slow', mean nothing"):
+    notes = " ".join(shoal.inspect(tmp_path, drop="gait").notes)
+    for part in ("--drop is not used", "not read: person0/walk.bvh", "such as 'slow', mean nothing"):
         assert part in notes
 
 
@@ -42,7 +42,7 @@ def test_what_goes_unused_is_said(tmp_path):
     ("manifest", "message"),
     [
         (None, "it holds 16 .npy file"),
-        ("path,gait\nslow00.npy,slow\n", "no column named label or mask"),
+        ("path,gait\nslow00.npy,slow\n", "needs a column named 'label'"),
         ("path,label\nslow00,slow\n", "such as 'slow00', has no extension"),
     ],
 )
@@ -54,8 +54,9 @@ def test_data_of_no_known_kind_is_described(tmp_path, manifest, message):
         shoal.inspect(tmp_path)
 
 
-def test_a_manifest_with_a_target_is_told_that_its_files_are_not_read(tmp_path):
+def test_a_manifest_with_a_target_has_its_files_read_unless_it_is_to_be_a_table(tmp_path):
     names = [path.name for path in walks(tmp_path, "{gait}{person}{take}.npy").iterdir()]
     rows = [f"{name},{name[:4]},{np.sin(number)}" for number, name in enumerate(names)]
     (tmp_path / "labels.csv").write_text("\n".join(["path,gait,age", *rows]))
-    assert "Its files are not read" in " ".join(shoal.inspect(tmp_path, target="gait").notes)
+    assert shoal.inspect(tmp_path, target="gait").kind == "skeleton"
+    assert "Its files are not read" in " ".join(shoal.inspect(tmp_path, target="gait", kind="table").notes)

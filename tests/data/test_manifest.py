@@ -84,12 +84,9 @@ def labelled(folder, *names):
     return sorted((file.label, file.subject, file.split) for file in files)
 
 
-def test_columns_that_go_unused_are_named_and_spans_are_refused(tmp_path):
+def test_columns_that_go_unused_are_named(tmp_path):
     (tmp_path / "labels.csv").write_text("path,mask,age,image\na.png,m.png,7,b.png\n")
     assert find_pairs(tmp_path, None).notes == ["These columns of labels.csv are not used: age, image."]
-    (tmp_path / "labels.csv").write_text("path,label,start,end\na.npy,sit,0,2\na.npy,stand,2,4\n")
-    with pytest.raises(ShoalError, match="labels parts of files"):
-        labelled(tmp_path)
 
 
 def test_train_and_test_are_classes_beside_other_classes(tmp_path):

@@ -362,7 +362,7 @@ def test_sensor_channels_are_no_skeleton(tmp_path, header):
         write.write_rows(path.with_suffix(".csv"), [header, *signals])
 
     with pytest.raises(ShoalError, match="accelerometer's, are no skeleton"):
-        inspected(tmp_path, form)
+        inspected(tmp_path, form, kind="skeleton")
 
 
 def test_sensor_channels_beside_joints_are_left_out(tmp_path):

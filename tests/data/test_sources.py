@@ -358,7 +358,7 @@ def test_shoals_own_masks_are_no_truth_until_someone_corrects_them(trained, tmp_
     new = [write_geotiff(more / f"images/new{n}.tif", land(rng, 32)[0], grid_at(n)) for n in range(2)]
     new.append(save(land(rng, 32)[0], more / "images/new2.png"))
     shoal.load(run).predict_files(new, more / "masks", Progress())
-    with rasterio.open(more / "masks/new1.tif", "r+") as file:
+    with rasterio.open(more / "masks/new1.tif", "r+", IGNORE_COG_LAYOUT_BREAK=True) as file:
         file.write(np.tri(32, dtype=np.uint8) * 255, 1)
     assert [name for name in inspected(more)[0].names if "new" in name] == ["images/new1.tif"]
 

@@ -78,7 +78,7 @@ def test_amounts_get_their_plots_and_the_reports_command_repeats_the_run(tmp_pat
 def test_masks_are_shown_over_their_images_and_pixels_get_a_curve(trained):
     run, _ = trained
     shown = figures(run)
-    assert [len(shown[f"The {rank} mask"]["pictures"]) for rank in ("best", "typical", "worst")] == [3, 3, 3]
+    assert [len(shown[f"The {rank} mask"]["pictures"]) for rank in ("best", "typical", "worst")] == [4, 4, 4]
     assert sum(count for *_, count in shown["Confusion matrix"]["cells"]) == 4 * 32 * 32
     assert dict(shown["Sensitivity and specificity"]["rows"])["area under the ROC curve"] > 0.95
     assert run.metrics["trivial"]["mean_iou"] < 0.5 < run.score

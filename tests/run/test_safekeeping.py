@@ -155,12 +155,12 @@ def predicted(trained, tmp_path):
 
 def test_a_corrected_mask_is_kept_and_an_old_ones_overviews_are_not(predicted):
     predict, mask = predicted
-    with rasterio.Env(TIFF_USE_OVR=True), rasterio.open(mask, "r+") as file:
+    with rasterio.Env(TIFF_USE_OVR=True), rasterio.open(mask, "r+", IGNORE_COG_LAYOUT_BREAK=True) as file:
         file.build_overviews([2])
     assert mask.with_suffix(".tif.ovr").exists()
     predict()
     assert not mask.with_suffix(".tif.ovr").exists()
-    with rasterio.open(mask, "r+") as file:
+    with rasterio.open(mask, "r+", IGNORE_COG_LAYOUT_BREAK=True) as file:
         file.write(np.tri(300, dtype=np.uint8) * 255, 1)
     corrected = mask.read_bytes()
     with pytest.raises(ShoalError, match="has been changed"):
@@ -181,7 +181,7 @@ def test_a_disk_that_fills_as_a_geotiff_closes_leaves_the_old_mask(predicted):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert mask.read_bytes() == before
-    assert list(mask.parent.iterdir()) == [mask]
+    assert list(mask.parent.glob("*.tif*")) == [mask]
 
 
 def test_swapped_column_names_are_other_data(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from shoal.targets.classes import Classes
+from shoal.targets.class_metrics import ACCURACY, AUC, BALANCED_ACCURACY, KAPPA, LOG_LOSS, grade_error
 from shoal.targets.masks import Masks
 from shoal.targets.metrics import interval, records
 from shoal.targets.regression import MAE, RMSE, Regression
@@ -50,7 +50,7 @@ def mostly_right(rng, count):
     return np.where(rng.random(count) < 0.85, 0.99, 0.05)
 
 
-@pytest.mark.parametrize("metric", Classes.metrics, ids=lambda metric: metric.name)
+@pytest.mark.parametrize("metric", [BALANCED_ACCURACY, ACCURACY], ids=lambda metric: metric.name)
 @pytest.mark.parametrize(
     "draw",
     [
@@ -64,6 +64,31 @@ def mostly_right(rng, count):
     ],
 )
 def test_labels_with_rare_classes_few_subjects_or_one_label_a_subject(metric, draw):
+    assert coverage(metric, draw) >= 0.92
+
+
+@pytest.mark.parametrize("metric", [AUC, LOG_LOSS], ids=lambda metric: metric.name)
+@pytest.mark.parametrize(("count", "each", "every", "apart"), [(22, 1, 2, 1.5), (60, 1, 12, 2.5), (8, 5, 2, 1.0)])
+def test_probabilities_of_few_patients(metric, count, each, every, apart):
+    def draw(rng, times):
+        units = np.repeat(np.arange(count * times), each)
+        truth = units % every == 0
+        chances = 1 / (1 + np.exp(apart * (0.5 - truth) - rng.normal(size=count * times)[units]))
+        fields = {"positive_probability": chances, "true_probability": np.where(truth, chances, 1 - chances)}
+        return records(truth=truth, is_positive=truth, **fields), units
+
+    assert coverage(metric, draw) >= 0.92
+
+
+@pytest.mark.parametrize("metric", [KAPPA, grade_error(np.arange(5.0))], ids=lambda metric: metric.name)
+@pytest.mark.parametrize(("count", "each"), [(6, 15), (24, 1)])
+def test_grades_of_few_patients(metric, count, each):
+    def draw(rng, times):
+        units = np.repeat(np.arange(count * times), each)
+        severity, bias = rng.normal([[1.5], [0]], [[1.0], [0.6]], (2, count * times))[:, units]
+        truth, answers = ((severity + own + rng.normal(0, 0.4, len(units))).round().clip(0, 4) for own in (0, bias))
+        return records(truth=truth.astype(int), prediction=answers.astype(int)), units
+
     assert coverage(metric, draw) >= 0.92
 
 

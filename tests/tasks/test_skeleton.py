@@ -55,7 +55,7 @@ def test_the_joint_that_gives_the_label_away_is_named_first(tmp_path):
         (tmp_path / f"data/{take % 2}").mkdir(parents=True, exist_ok=True)
         np.save(tmp_path / f"data/{take % 2}/{take}.npy", joints)
     run = shoal.fit(tmp_path / "data", out=tmp_path / "run", **{**QUICK, "epochs": 50})
-    assert run.metrics["findings"][0].startswith("The joints that move the answers most: right_hand")
+    assert run.metrics["findings"][0].startswith("The joints that move the answers most: right hand")
     assert shoal.load(run).influence(tmp_path / "data/1/1.npy").argmax() == 11
 
 

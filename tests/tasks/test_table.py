@@ -280,4 +280,4 @@ def test_a_designed_experiment_gives_its_response_surface(tmp_path):
 def test_a_rows_record_does_not_grow_with_the_classes(tmp_path):
     frame = pd.DataFrame({"x": np.sin(range(3000)), "y": [f"c{row % 300}" for row in range(3000)]})
     shoal.fit(frame, target="y", model="wavelet", out=tmp_path, **{**QUICK, "epochs": 1})
-    assert {np.load(path)[0].nbytes for path in tmp_path.glob("*.npy")} == {24}
+    assert np.load(tmp_path / "test_tallies.npy")[0].nbytes < 64

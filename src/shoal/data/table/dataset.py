@@ -134,7 +134,7 @@ def _subjects_and_splits(
     manifest = Manifest(Path(sheet.source), sheet.table.iloc[:, usable])
     with suppress(ShoalError):  # most tables list none
         if manifest.find(PATH_COLUMNS) and manifest.locate(manifest.cells(PATH_COLUMNS)[0]).is_file():
-            sheet.notes.append("Its files are not read. For that, name the target 'label', and leave --target out.")
+            sheet.notes.append("Its files are not read: it is taken as a table of inputs.")
     labels = target.values[:, 0].tolist() if target.classifies else None
     places = manifest.subject_places(options.group, labels, is_table=True)
     subjects, said = manifest.subjects(places[0]) if places else ([""] * len(sheet.table), [])

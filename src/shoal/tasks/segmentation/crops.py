@@ -156,7 +156,9 @@ class TokenCrops:
             for row in np.flatnonzero(views).tolist():
                 maps[row] = viewed(maps[row], views[row])
         # One pixel under each logit: over many steps, the logit learns the classes' shares of them all.
-        rows, columns = ((np.arange(side * outputs) + rng.random((2, 1))) * pitch / outputs).astype(int)
+        rows, columns = sent(
+            ((np.arange(side * outputs) + rng.random((2, 1))) * pitch / outputs).astype(int), labels.device
+        )
         labels = labels[:, rows][:, :, columns]
         return segmenter.standardise(sent(pixels, device)), sent(tokens, device) * STEP, sent(labels, device).long()
 

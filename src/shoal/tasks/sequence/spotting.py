@@ -107,13 +107,15 @@ class Gated:
         self.watcher, self.rate, self.stride = watcher, rate, glance_stride(rate)
         self.least_step = watcher.resting_speed(rest) * self.stride / rate
         self.longest = max(2 * LEAD + 4, ceil(rest.longest * rate / self.stride))
+        self.shortest = rest.shortest
         kept = self.longest + 2 * LEAD + ceil(HOLD * rate / self.stride) + 4
         self.recent: deque[Observation] = deque(maxlen=kept * self.stride)
         self.poses: deque[Points] = deque(maxlen=kept)
         self.steps: deque[float] = deque([0.0] * kept, maxlen=kept)  # to each glance from the one before
         self.count, self.glance = 0, -1
         self.first: int | None = None  # the glance at which the present movement began
-        self.last = self.floor = 0  # at which it last moved; before which all has been given out
+        self.onset = self.last = 0  # at which it first and last moved
+        self.floor = 0  # before which all has been given out
         self.origin, self.furthest = np.zeros(0), 0.0
 
     def push(self, observation: Observation) -> list[Piece]:
@@ -126,10 +128,13 @@ class Gated:
         self.steps.append(float(distance(pose - self.poses[-1])) / size if self.poses and size > 0 else 0.0)
         self.poses.append(pose)
         moving = [self.glance - back for back in (2, 1, 0) if self.steps[-1 - back] > self.least_step]
-        if len(moving) > 1:  # one step alone is a slip of the tracker
+        *_, second, largest = sorted(self.steps[-back] for back in (1, 2, 3))
+        # One step alone is a slip of the tracker, and after a jump it takes a small one to settle.
+        if len(moving) > (2 if self.first is None and largest > JUMP * second else 1):
             if self.first is None:
                 self.first = self._widened(moving[1] - 1, -1)
                 self.origin, self.furthest = self.poses[self.first - self.glance - 1], 0.0
+                self.onset = moving[0]
             self.last = moving[-1]
         if self.first is None:
             return []
@@ -141,7 +146,8 @@ class Gated:
         return [self._piece(self.glance, goes_on=True)] if self.glance - self.first >= self.longest else []
 
     def close(self) -> list[Piece]:
-        if self.first is None:
+        if self.first is None or (self.last - self.onset + 1) * self.stride / self.rate < self.shortest:
+            self.first = None
             return []
         return [self._piece(max(self.first, self._widened(self.last - 1, 1)), goes_on=False)]
 
