@@ -23,7 +23,7 @@ from shoal.training.hardware import Hardware
 from shoal.training.loop import Training
 
 TRAINED = {
-    "U-Net, MobileNetV3 encoder": ("segmentation", {"set": {"encoder": "mobilenetv3_large_100.ra_in1k"}}),
+    "U-Net, MobileNetV3 encoder": ("segmentation", generated.OPTIONS["segmentation"]),
     "U-Net from scratch": ("segmentation", {"set": {"encoder": "none"}}),
     "SBGC-LSTM": ("skeleton", {}),
     "BiLSTM": ("video", generated.OPTIONS["video"]),

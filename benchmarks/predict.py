@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from generated import OPTIONS
 from harness import DATA, medians, record
 
 import shoal
@@ -38,7 +39,7 @@ def masks(home):
 
     from shoal.progress import Progress
 
-    run = shoal.fit(DATA / "ombria_s2", out=home / "floods", **BRIEF)
+    run = shoal.fit(DATA / "ombria_s2", out=home / "floods", **OPTIONS["segmentation"], **BRIEF)
     model, plain = shoal.load(run), shoal.load(run).network.to(memory_format=torch.contiguous_format)
     tiles = [np.asarray(Image.open(path)) for path in sorted((DATA / "ombria_s2/images").iterdir())[:160]]
     large = [np.vstack([np.hstack(tiles[n + row :][:4]) for row in range(0, 16, 4)]) for n in range(16)]

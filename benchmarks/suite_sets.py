@@ -58,7 +58,7 @@ SETS = {
         options=("--ignore", "#9B9B9B", "--ignore", "#000000"),
         tested=("tile2", "tile5"),
     ),
-    "camvid": Set("segmentation", HELD_OUT, "camvid", options=("--ignore", "11")),
+    "camvid": Set("segmentation", TUNING, "camvid", options=("--ignore", "11")),
     "sources": Set("segmentation", HELD_OUT, "ombria_sources"),
 }
 NINE = "meats,energy,german,hypothyroid,phoneme,power,hpc,taxis,ames"

@@ -83,12 +83,14 @@ def speed():
     import torch
 
     from shoal.data.video.decoding import read_footage
+    from shoal.tasks.pretrained import fetch_weights
     from shoal.tasks.video.config import INCEPTION
     from shoal.tasks.video.features import Features, Weights
     from shoal.training.hardware import Hardware
 
     weights = Weights.pretrained(INCEPTION, False, Hardware.choose("cpu"))
-    plain = timm.create_model(INCEPTION, pretrained=True, num_classes=0).eval()
+    saved = {"file": fetch_weights(INCEPTION).path}
+    plain = timm.create_model(INCEPTION, pretrained=True, pretrained_cfg_overlay=saved, num_classes=0).eval()
     paths = sorted((SIGNS / "videos").iterdir())[::100]
     batches = [Features(weights, 16, 299).pictures(read_footage(path, "", 48, 448))[0] for path in paths]
 

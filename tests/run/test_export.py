@@ -14,8 +14,10 @@ from scenes import QUICK, run_shoal, saved_in_format_1, scene, write_set
 import shoal
 from shoal import ShoalError
 from shoal.data.video.landmarks import Landmarks
+from shoal.data.video.signer import SIGNER
 from shoal.nets import Ensemble
 from shoal.run.saved_model import stage_model
+from shoal.tasks.segmentation.model import FROZEN
 from shoal.tasks.skeleton.demo import walk
 from shoal.tasks.skeleton.demo import write_demo as write_walks
 from shoal.tasks.video.config import INCEPTION
@@ -39,15 +41,15 @@ def staged(spec, networks, folder, **tensors):
     return stage_model(spec, {**Ensemble(networks).state_dict(), **tensors}, folder)
 
 
-def joined(models, folder):
+def joined(models, folder, **tensors):
     spec = {**models[0].spec, "members": [model.spec["members"][0] for model in models]}
     spec["sharpness"] = [1.0] * len(models)
     spec["weights"] = [2 * place / len(models) / (len(models) + 1) for place in range(1, len(models) + 1)]
-    return staged(spec, [model.network.members[0] for model in models], folder)
+    return staged(spec, [model.network.members[0] for model in models], folder, **tensors)
 
 
 def untrained(members, reader, folder):
-    classes = {"classes": list("abc"), "class_weights": [1, 1, 1]}
+    classes = {"classes": list("abc"), "class_weights": [1, 1, 1], "inputs": [], "problem": "classification"}
     spec = {"kind": "video", "members": members, "reading": described(reader), **classes}
     return staged(spec, [VideoModel.build(spec, one) for one in members], folder, **backbone_tensors(reader))
 
@@ -91,9 +93,10 @@ def test_an_ensemble_of_pretrained_encoders(pretrained, tmp_path):
         shoal.load(shoal.fit(data, out=tmp_path / name, **{**options, "set": {"encoder": name, "downscale": 1 + n}}))
         for n, name in enumerate(pretrained)
     ]
-    both = shoal.load(run := joined(models, tmp_path))
+    encoder = {FROZEN + name: value for name, value in models[0].whole.encoder.transformer.state_dict().items()}
+    both = shoal.load(run := joined(models, tmp_path, **encoder))
     inputs = inputs_of(both, [scene(number)[0] for number in range(3)])
-    holds(run, inputs, both.network(torch.from_numpy(inputs["pixels"])).detach().numpy())
+    holds(run, inputs, both.whole(torch.from_numpy(inputs["pixels"])).detach().numpy())
 
 
 @pytest.mark.parametrize(
@@ -108,6 +111,7 @@ def test_a_skeleton_model_takes_raw_joints_in_any_units(tmp_path, options, monke
     raw = np.array([1000 * walk(gait, RNG)[:50] + 77 for gait in ("normal", "slow", "limp_left")], dtype=np.float32)
     model = shoal.load(run)
     session = holds(run, {"joints": raw}, model.predict_proba(raw))
+    model.rest = None  # nothing moves in one frame, and the graph answers all the same
     for short in (raw[0, :1], raw[0, :7]):
         np.testing.assert_allclose(
             session.run(None, model.graph_inputs(short))[0][0], model.predict_proba(short), atol=1e-4
@@ -137,7 +141,7 @@ def test_inception_and_its_bilstm(pretrained, tmp_path, published):
 
 def test_every_family_on_landmarks(tmp_path, monkeypatch):
     recipes = (recipe for recipe in landmark_recipes({"frames": "8"}) if " " not in recipe.name)
-    members = [sign_architecture(recipe.defaults() | {"graph_width": 16}) for recipe in recipes]
+    members = [sign_architecture(recipe.defaults() | {"graph_width": 16}, SIGNER) for recipe in recipes]
     model = shoal.load(run := untrained(members, Landmarks(8), tmp_path))
     monkeypatch.setattr(VideoModel, "clip_of", lambda _, name: clip_from(found[name], {}))
     found = {name: {"joints": RNG.uniform(0, 200, (9, 75, 3)), "rate": 10} for name in "xyz"}

@@ -142,10 +142,10 @@ def test_twenty_rows_cannot_show_a_very_long_tail():
 def test_for_right_and_wrong_answers_it_is_no_wider_than_the_exact_interval(monkeypatch, right, count):
     monkeypatch.setattr("shoal.targets.metrics.DRAWS", 20_000)
     statistics = label_statistics(np.zeros(count, int), np.arange(count) < right)
-    assert interval(Classes.metrics[1], statistics, np.arange(count)) == pytest.approx(
+    assert interval(ACCURACY, statistics, np.arange(count)) == pytest.approx(
         binomtest(right, count).proportion_ci(), abs=0.01
     )
 
 
 def test_one_subject_gives_no_interval():
-    assert interval(Classes.metrics[0], label_statistics(np.arange(3), True), np.zeros(3, int)) is None
+    assert interval(BALANCED_ACCURACY, label_statistics(np.arange(3), True), np.zeros(3, int)) is None

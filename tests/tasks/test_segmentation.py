@@ -192,7 +192,8 @@ def test_real_data_works_as_it_is(real_data, pretrained, tmp_path, name, classes
     assert len(run.metrics["classes"]) == classes
     assert run.score > least
     image = next((real_data / name / "images").iterdir())
-    (mask,) = predict(run, image, tmp_path / "out").glob("*.[tp][in][fg]")
+    scene = real_data / name if "sen1" in name else image  # its one scene has two sources
+    (mask,) = predict(run, scene, tmp_path / "out").glob("*.[tp][in][fg]")
     assert mask.name == next((real_data / name / "masks").glob(f"{image.stem}.*")).name
 
 

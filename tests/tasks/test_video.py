@@ -211,7 +211,7 @@ def test_the_published_method_runs_whole(clips, tmp_path):
 
 @pytest.mark.slow
 def test_landmarks_are_refused_where_there_are_no_people(landmark_models, clips, tmp_path):
-    with pytest.raises(ShoalError, match="need a person with a hand in view"):
+    with pytest.raises(ShoalError, match="need a person with a hand or the legs in view"):
         shoal.fit(clips, out=tmp_path / "run", model="landmarks", **QUICK)
 
 

@@ -29,7 +29,7 @@ def with_gaps_bridged(values: Tensor) -> Tensor:
     """(batch, frames, ...), in which NaN becomes a straight line between the frames around. All NaN stays so."""
     known = ~values.isnan()
     times = torch.ones_like(values).cumsum(dim=1) - 1
-    order = (times + (~known) * (times.amax() + 1)).sort(dim=1).indices  # the known times first
+    order = (times + (~known) * (times[:, -1:] + 1)).sort(dim=1).indices  # the known times first
     seen = known.long().cumsum(dim=1)
     ranks = (seen - 1).clamp(min=0), seen.minimum(seen[:, -1:] - 1).clamp(min=0)
     before, after = (order.gather(1, rank) for rank in ranks)

@@ -53,6 +53,7 @@ KIND = Kind(
     read=read,
     model=_model,
     write_demo=write_demo,
-    demo_options={"time": 45, "epochs": 25, "set": {"encoder": "none"}},  # from scratch, so nothing is downloaded
+    # From scratch, so nothing is downloaded.
+    demo_options={"time": 45, "epochs": 25, "names": "0=dry,255=flood", "set": {"encoder": "none"}},
     predictions="predictions",
 )

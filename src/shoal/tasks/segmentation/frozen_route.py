@@ -134,9 +134,8 @@ class FrozenRoute:
         key = [code, self.images.fingerprint, reading, asdict(encoding), self.options.lasting()]
         index = remembered(folder, key, partial(self._extracted, encoding, reading, earlier))
         entries = [Entry.read(saved) for saved in index["entries"]]
-        return Tokens(Frozen(self.weights, reading), MappedFile(folder / ARRAYS), entries, *index["size"]), index[
-            "speed"
-        ]
+        tokens = Tokens(Frozen(self.weights, reading), MappedFile(folder / ARRAYS), entries, *index["size"])
+        return tokens, index["speed"]
 
     def _extracted(
         self, encoding: Encoding, reading: Mapping[str, Any], earlier: int, writer: CacheWriter
@@ -160,11 +159,8 @@ class FrozenRoute:
             self.progress.show("computing features", f"{len(entries)} tiles")
             done, spent = works[len(entries) - 1], clock.now() - started
             # The pace is that of the whole job by now, which tells the test's time better than the first timing.
-            has_room = (
-                spent + tested / max(done / spent, self.speed / 2) < seconds
-                if self.options.time
-                else done < self._work()
-            )
+            testing = tested / max(done / spent, self.speed / 2)
+            has_room = spent + testing < seconds if self.options.time else done < self._work()
             if len(entries) >= max(least, earlier) and not (has_room and len(entries) < most):
                 break
         return {
