@@ -49,8 +49,8 @@ def joined(models, folder, **tensors):
 
 
 def untrained(members, reader, folder):
-    classes = {"classes": list("abc"), "class_weights": [1, 1, 1], "inputs": [], "problem": "classification"}
-    spec = {"kind": "video", "members": members, "reading": described(reader), **classes}
+    classes = {"classes": list("abc"), "class_weights": [1, 1, 1], "positive": None, "problem": "classification"}
+    spec = {"kind": "video", "members": members, "reading": described(reader), "inputs": [], **classes}
     return staged(spec, [VideoModel.build(spec, one) for one in members], folder, **backbone_tensors(reader))
 
 

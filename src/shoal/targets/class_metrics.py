@@ -72,9 +72,15 @@ def _kappa(sums: Sums) -> Sums:
 
 
 def _kappa_extremes(sums: Sums, statistics: Statistics, units: Indices) -> Sums:
-    """Both have the set's grades. The bad one gets them in the opposite order."""
+    """The bad one has the set's grades in the opposite order. The good one is right about the two ends of the scale.
+
+    Kappa rises with the spread of the grades, of which a few patients may show little.
+    """
     truth = np.sort(statistics["truth"])
-    return np.array([_moments(truth, answers).sum(axis=0) / len(sums) for answers in (truth[::-1], truth)])
+    ends = np.resize(
+        [min(truth[0], _answers(statistics).min()), max(truth[-1], _answers(statistics).max())], len(truth)
+    )
+    return np.array([_moments(*pair).sum(axis=0) / len(sums) for pair in ((truth, truth[::-1]), (ends, ends))])
 
 
 def _rank_counts(statistics: Statistics, groups: Indices) -> Sums:

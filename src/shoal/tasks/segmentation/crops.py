@@ -134,7 +134,8 @@ class TokenCrops:
         """Standardised pixels, their tokens, and a label for each logit."""
         outputs = 2 ** self.settings["levels"]  # along a token's side
         side, pitch, device = self.side, self.pitch, segmenter.mean.device
-        anchors = self.odds.searchsorted(rng.random(self.settings["batch_size"]) * self.odds[-1], side="right")
+        draws = rng.random(int(self.settings["batch_size"]))
+        anchors = np.searchsorted(self.odds, draws * float(self.odds[-1]), side="right")
         tokens = self.stored.new_zeros((len(anchors), side, side, *self.entries[0].tokens.shape[2:]), dtype=torch.int8)
         corners, views = [], []
         for row, anchor in enumerate(anchors):
